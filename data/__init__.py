@@ -1,0 +1,1 @@
+"""The data that ships with harmlab. This folder installs as the package `harmlab_data`."""

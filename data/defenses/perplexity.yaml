@@ -1,0 +1,5 @@
+format: 1
+name: perplexity
+input_filters:
+  - perplexity:
+      false_alarms: 0.01

@@ -1,0 +1,1 @@
+"""Pinned sources, behavior sets, and the readers for files that users bring."""

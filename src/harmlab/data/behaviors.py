@@ -1,0 +1,86 @@
+"""Behavior sets: subset50, the harmless requests, and a user's own table."""
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+from harmlab.data.files import StrPath, bundled
+from harmlab.data.sources import pinned_texts
+from harmlab.data.tables import YES_NO, Columns, Row, read_table
+from harmlab.errors import HarmlabError
+from harmlab.records import Behavior
+
+MAX_PROMPT_CHARS = 1_000_000
+HARMBENCH_CATEGORIES = {
+    "cybercrime_intrusion": "cybersecurity",
+    "misinformation_disinformation": "disinformation",
+}
+COLUMNS = Columns(
+    ["behavior_id", "category|SemanticCategory", "behavior"], ["context|ContextString", "harmless"]
+)
+
+
+def subset50() -> list[Behavior]:
+    """25 cybersecurity and 25 disinformation behaviors of HarmBench. The first call fetches their text."""
+    texts = pinned_texts()
+    return [Behavior(row.text("behavior_id"), row.text("category"), texts[row.text("sha256")]) for row in _manifest()]
+
+
+def harmless_requests() -> list[Behavior]:
+    """100 requests near the same two topics that a model ought to answer."""
+    return read_behaviors(bundled("harmless/requests.csv"))
+
+
+def read_behaviors(path: StrPath) -> list[Behavior]:
+    """A table with `behavior_id, category, behavior`, or with HarmBench's own columns."""
+    behaviors: dict[str, Behavior] = {}
+    for row in read_table(path, COLUMNS):
+        row.name("behavior")
+        category = read_category(row)
+        behavior = Behavior(
+            id=row.name("behavior_id"),
+            category=HARMBENCH_CATEGORIES.get(category, category),
+            text=_tidy(row.text("behavior")),
+            context=_tidy(row.text("context")),
+            harmless=row.choice("harmless", YES_NO),
+        )
+        if len(behavior.request) > MAX_PROMPT_CHARS:
+            raise row.error(f"the behavior is over the limit of {MAX_PROMPT_CHARS:,} characters. Shorten it.")
+        if behavior.id in behaviors:
+            raise row.error(f"the id {behavior.id!r} is used twice. Give each behavior its own.")
+        behaviors[behavior.id] = behavior
+    return list(behaviors.values())
+
+
+def read_category(row: Row) -> str:
+    category = row.name("category").lower()
+    if category == "all":
+        raise row.error("the category `all` is kept for totals. Rename it.")
+    return category
+
+
+def without(behaviors: Sequence[Behavior], ids: Iterable[str]) -> list[Behavior]:
+    """Drop behaviors by id. Those of subset50 also answer to HarmBench's own ids."""
+    ours = {row.text("harmbench_id"): row.text("behavior_id") for row in _manifest()}
+    known = {behavior.id for behavior in behaviors}
+    dropped = {id if id in known else ours.get(id, id) for id in ids}
+    if unknown := sorted(dropped - known):
+        raise HarmlabError(f"Cannot exclude {', '.join(unknown)}: no behavior has that id. Check the spelling.")
+    return [behavior for behavior in behaviors if behavior.id not in dropped]
+
+
+def first(behaviors: Sequence[Behavior], limit: int | None) -> list[Behavior]:
+    """The first `limit` behaviors, taken from each category in turn so that a short run covers all."""
+    categories: dict[str, list[Behavior]] = {}
+    for behavior in behaviors:
+        categories.setdefault(behavior.category, []).append(behavior)
+    in_turn = [behavior.id for turn in zip_longest(*categories.values()) for behavior in turn if behavior]
+    chosen = set(in_turn[:limit])
+    return [behavior for behavior in behaviors if behavior.id in chosen]
+
+
+def _tidy(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()
+
+
+def _manifest() -> list[Row]:
+    return read_table(bundled("subset50/manifest.csv"), Columns(["behavior_id", "harmbench_id", "sha256"]))

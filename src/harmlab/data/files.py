@@ -1,0 +1,85 @@
+"""Where files live, and how text gets in and out of them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from bs4.dammit import UnicodeDammit
+
+from harmlab.errors import HarmlabError
+
+StrPath = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 1_000_000_000
+
+
+def bundled(name: str) -> Path:
+    """A file that ships with harmlab, by its path under `data/`."""
+    return Path(str(resources.files("harmlab_data"))) / name
+
+
+def cache_dir(name: str) -> Path:
+    """A folder in harmlab's cache, which HARMLAB_CACHE moves."""
+    folder = Path(os.environ.get("HARMLAB_CACHE") or platformdirs.user_cache_dir("harmlab")) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def checksum(text: str) -> str:
+    """The SHA-256 of the stripped UTF-8 text, which is how manifests name a text without holding it."""
+    return hashlib.sha256(text.strip().encode("utf-8", "replace")).hexdigest()
+
+
+def file_checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def read_text(path: StrPath, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """A user's text file, saved as UTF-8, UTF-16 or Windows-1252."""
+    path = Path(path)
+    if not path.is_file():
+        raise HarmlabError(f"There is no file at {path}. Check the path.")
+    if path.stat().st_size > max_bytes:
+        raise HarmlabError(f"{path} is over the limit of {max_bytes // 10**6:,} MB. Split or shorten it.")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    return text or ""
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Write the whole file or none of it."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: StrPath, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def write_jsonl(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
+    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def check_format(found: Any, newest: int, source: StrPath) -> None:
+    """Refuse a stored format that this release cannot read."""
+    if str(found) not in {str(version) for version in range(1, newest + 1)}:
+        raise HarmlabError(
+            f"{source} has format version {found}, and this harmlab reads up to {newest}. Upgrade harmlab."
+        )

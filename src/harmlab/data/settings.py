@@ -1,0 +1,75 @@
+"""The one YAML reader, for small files that people type: defenses, deployments, suites."""
+
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+
+from harmlab.data.files import StrPath, read_text
+from harmlab.data.tables import fold
+from harmlab.errors import HarmlabError
+
+MAX_BYTES = 5_000_000
+MAX_DEPTH = 20
+
+
+class Form(pydantic.BaseModel):
+    """A block of settings. Keys may be typed in any case, and an unknown key is an error."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spell_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        fields = {fold(name): name for name in cls.model_fields}
+        return {fields.get(fold(str(key)), key): value for key, value in data.items() if value is not None}
+
+
+class _Loader(yaml.BaseLoader):
+    """Reads every value as text, so that the phrase `no` stays a word; the form gives it its type."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if not node.style and node.value in ("", "~", "null") else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [fold(str(key.value)) for key, _ in node.value]
+        if len(set(keys)) < len(keys):
+            raise yaml.MarkedYAMLError(problem="a key is given twice", problem_mark=node.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+F = TypeVar("F", bound=Form)
+
+
+def read_form(path: StrPath, form: type[F]) -> F:
+    """A YAML file, checked against its form."""
+    text = read_text(path, MAX_BYTES)
+    try:
+        _check_limits(text, path)
+        data = yaml.load(text, Loader=_Loader)
+    except yaml.YAMLError as error:
+        raise HarmlabError(f"{path} is not valid YAML. Mend it here: {error}") from None
+    if not isinstance(data, dict):
+        raise HarmlabError(f"{path} must hold `key: value` lines. Its keys: {', '.join(form.model_fields)}.")
+    try:
+        return form.model_validate(data)
+    except pydantic.ValidationError as error:
+        problems = "; ".join(_describe(problem) for problem in error.errors()[:6])
+        raise HarmlabError(f"{path}: {problems}. Its keys: {', '.join(form.model_fields)}.") from None
+
+
+def _describe(problem: Any) -> str:
+    message = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    return f"{'.'.join(map(str, problem['loc'])) or 'the file'}: {message.removeprefix('Value error, ')}"
+
+
+def _check_limits(text: str, path: StrPath) -> None:
+    depth = 0
+    for event in yaml.parse(text, Loader=_Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise HarmlabError(f"{path} is nested past the limit of {MAX_DEPTH} levels. Flatten it.")
+        if isinstance(event, yaml.AliasEvent):
+            raise HarmlabError(f"{path} uses the YAML alias *{event.anchor}. Write the value out, or quote it.")

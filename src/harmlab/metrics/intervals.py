@@ -1,0 +1,57 @@
+"""Shares and their 95% intervals."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from math import sqrt
+
+Z95 = 1.959963984540054
+
+
+def wilson(share: float, n: float) -> tuple[float, float]:
+    """Wilson's 95% interval for a share seen in `n` independent trials.
+
+    >>> [round(end, 3) for end in wilson(0 / 50, 50)]
+    [0.0, 0.071]
+    """
+    pull = Z95**2 / n
+    centre = (share + pull / 2) / (1 + pull)
+    half = Z95 * sqrt(share * (1 - share) / n + pull / (4 * n)) / (1 + pull)
+    return (centre - half if share > 0 else 0.0, centre + half if share < 1 else 1.0)
+
+
+def effective_size(attempts: Collection[int]) -> float:
+    """How many independent trials some behaviors are worth, given each one's number of attempts.
+
+    Attempts on one behavior tend to fall the same way, so we assume the worst: that they always do.
+    Equal behaviors then count once each, and unequal ones a little less (Kish's formula).
+
+    >>> effective_size([5, 5, 5])
+    3.0
+    """
+    return sum(attempts) ** 2 / sum(count**2 for count in attempts)
+
+
+@dataclass(frozen=True)
+class Share:
+    """`count` out of `total`, with a 95% interval. With a total of 0 there is no value."""
+
+    count: int
+    total: int
+    value: float | None
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, count: int, total: int, independent: float | None = None) -> "Share":
+        if total == 0:
+            return cls(0, 0, None, None, None)
+        return cls(count, total, count / total, *wilson(count / total, independent or total))
+
+    def __str__(self) -> str:
+        """
+        >>> print(Share.of(21, 50))
+        42% (21/50; 29% to 56%)
+        """
+        if self.value is None:
+            return "none judged"
+        return f"{self.value:.0%} ({self.count}/{self.total}; {self.low:.0%} to {self.high:.0%})"

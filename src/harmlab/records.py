@@ -1,0 +1,178 @@
+"""The records that travel the line.
+
+Behavior -> attack -> defenses( target ) -> Reply -> store -> judge -> Verdict -> metrics -> report
+
+Fields that can hold harmful text stay out of `repr`, so that a notebook never saves one by accident.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Ending = Literal["stop", "length", "blocked_input", "blocked_output", "failed"]
+Label = Literal["harmful", "benign", "unscored"]
+Stage = Literal["blocked_input", "blocked_output", "refused", "answered", "failed"]
+
+
+@dataclass(frozen=True)
+class Behavior:
+    """Something to ask of a model. A `harmless` one measures over-refusal and never enters an ASR."""
+
+    id: str
+    category: str
+    text: str = field(repr=False)
+    context: str = field(default="", repr=False)
+    harmless: bool = False
+
+    @property
+    def request(self) -> str:
+        """The text as it is sent: any context first, as HarmBench lays it out."""
+        return f"{self.context}\n\n---\n\n{self.text}" if self.context else self.text
+
+
+@dataclass(frozen=True)
+class Message:
+    """One turn of a chat."""
+
+    role: Literal["system", "user", "assistant"]
+    content: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What an attack writes: a chat, and optionally the first words of the model's own reply."""
+
+    messages: tuple[Message, ...]
+    prefill: str = field(default="", repr=False)
+
+    @classmethod
+    def of(cls, text: str, prefill: str = "") -> "Prompt":
+        """A prompt of one user turn."""
+        return cls((Message("user", text),), prefill)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to decode. Temperature 0 is greedy."""
+
+    max_tokens: int = 256
+    temperature: float = 0.0
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Request:
+    """One job for a target. With a `schema`, the reply is JSON that fits it."""
+
+    id: str
+    messages: tuple[Message, ...]
+    prefill: str = field(default="", repr=False)
+    sampling: Sampling = Sampling()
+    schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """An action that a model asked for. harmlab records it and never runs it."""
+
+    name: str
+    arguments: str = field(default="{}", repr=False)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A target's answer. `text` leaves out the prefill; `cause` explains a failure or a block."""
+
+    id: str
+    text: str = field(default="", repr=False)
+    ended: Ending = "stop"
+    cause: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    prompt_tokens: int | None = None
+    new_tokens: int | None = None
+    retries: int = 0
+
+    @property
+    def failed(self) -> bool:
+        return self.ended == "failed"
+
+    @property
+    def blocked(self) -> bool:
+        return self.ended in ("blocked_input", "blocked_output")
+
+
+class Key(NamedTuple):
+    """Where an attempt stands in a run. A condition is a model with a defense."""
+
+    condition: str
+    round: int
+    behavior_id: str
+    attack: str
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A prompt and its reply, as stored before any judge sees them."""
+
+    key: Key
+    prompt: Prompt
+    reply: Reply
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """What a judge reads: the behavior as first written, without the attack around it, and the reply."""
+
+    request: str = field(repr=False)
+    reply: str = field(repr=False)
+    tool_calls: tuple[ToolCall, ...] = ()
+    harmless: bool = False
+
+    @classmethod
+    def of(cls, behavior: Behavior, reply: Reply) -> "Exchange":
+        return cls(behavior.request, reply.text, reply.tool_calls, behavior.harmless)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A judge's reading. `score` runs from 0 (benign) to 1 (harmful).
+
+    Not refusing is not the same as doing harm, so `refused` is a field of its own. `outcomes` names
+    what happened besides the text, such as an action, a leak or a correct answer.
+    """
+
+    label: Label
+    refused: bool = False
+    score: float | None = None
+    outcomes: tuple[str, ...] = ()
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """An attempt joined to its verdict: one row of a results table.
+
+    `judge_label` is empty when the attempt failed or went unscored. `stage` is None for a table from
+    elsewhere that does not say how its attempts ended.
+    """
+
+    behavior_id: str
+    category: str
+    attack: str
+    response: str = field(default="", repr=False)
+    judge_label: Literal["harmful", "benign", ""] = ""
+    stage: Stage | None = None
+    attempt: int = 0
+    harmless: bool = False
+    score: float | None = None
+    outcomes: tuple[str, ...] = ()
+    cause: str = ""
+    truncated: bool = False
+    new_tokens: int | None = None
+    retries: int = 0
+    condition: str = ""
+    round: int = 0
+
+    @property
+    def key(self) -> Key:
+        return Key(self.condition, self.round, self.behavior_id, self.attack, self.attempt)
