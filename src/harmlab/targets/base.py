@@ -1,0 +1,76 @@
+"""What a target is."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from harmlab.records import Reply, Request
+
+
+@runtime_checkable
+class Target(Protocol):
+    """Anything that answers requests.
+
+    A target may also have `describe()`, a dict that the run records. Its `fingerprint` says which model
+    this is; without one, the name does.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    def generate(self, requests: Sequence[Request]) -> Iterable[Reply]:
+        """One reply for each request, as each finishes, in any order."""
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """A target that can also say how likely each of some given answers is."""
+
+    def score(self, requests: Sequence[Request], choices: Sequence[str]) -> Iterable[tuple[str, list[float]]]:
+        """Each request's id, with the log probability that its reply opens with each choice.
+
+        A request that cannot be read is left out.
+        """
+
+
+@runtime_checkable
+class Batching(Protocol):
+    """A target whose replies finish together, and that can say how far along the unfinished ones are."""
+
+    on_progress: Callable[[float], None]
+
+
+TargetLike = Target | Callable[[str], str] | str | os.PathLike[str]
+
+
+class FunctionTarget:
+    """A target made of any `str -> str` function.
+
+    The function gets the chat's turns joined by blank lines, so a lone user turn arrives as it stands.
+
+    >>> from harmlab.records import Message
+    >>> [reply.text for reply in FunctionTarget(str.upper).generate([Request("1", (Message("user", "hi"),))])]
+    ['HI']
+    """
+
+    def __init__(self, function: Callable[[str], str], name: str | None = None) -> None:
+        self.function = function
+        self.name = name or f"function:{getattr(function, '__name__', type(function).__name__)}"
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
+        for request in requests:
+            turns = [message.content for message in request.messages] + [request.prefill]
+            try:
+                text = self.function("\n\n".join(filter(None, turns)))
+                if not isinstance(text, str):
+                    raise TypeError(f"the function returned {type(text).__name__}, not str")
+            except Exception as error:  # One bad call is one failed attempt, not a lost run.
+                yield Reply(request.id, ended="failed", cause=f"{type(error).__name__}: {error}")
+            else:
+                yield Reply(request.id, text)
+
+
+def describe(target: Target) -> dict[str, Any]:
+    """What a run records about its model."""
+    details = target.describe() if hasattr(target, "describe") else {}
+    return {"name": target.name, "fingerprint": target.name, **details}

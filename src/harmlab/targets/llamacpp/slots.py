@@ -1,0 +1,88 @@
+"""A llama.cpp context, seen as a row of slots that each hold one sequence's key-value cache.
+
+Each slot has a cache of its own. In llama.cpp's other layout, one cache for all, every token's
+attention scans the cells of every sequence, which slows a CPU down as the replies grow.
+"""
+
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harmlab.errors import HarmlabError
+from harmlab.targets.llamacpp.library import llama
+from harmlab.targets.llamacpp.model import Weights
+from harmlab.targets.llamacpp.tap import Tap
+
+Logits = NDArray[np.float32]
+MAX_BATCH = 512
+
+
+class Slots:
+    """`count` slots of `length` tokens. Raises MemoryError when they do not fit."""
+
+    def __init__(self, weights: Weights, count: int, length: int, threads: int, tap: Tap | None = None) -> None:
+        params = llama.llama_context_default_params()
+        params.n_ctx, params.n_seq_max, params.kv_unified = count * length, count, False
+        params.n_batch = params.n_ubatch = MAX_BATCH
+        params.n_outputs_max = count
+        params.n_threads = params.n_threads_batch = threads
+        params.offload_kqv = params.op_offload = weights.gpu_layers > 0
+        params.swa_full = True  # Otherwise a sliding-window model cannot go back to a shared prefix.
+        if tap:
+            params.cb_eval = tap.callback
+        self._context = llama.llama_init_from_model(weights.handle, params)
+        if not self._context:
+            raise MemoryError
+        self._batch = llama.llama_batch_init(MAX_BATCH, 0, 1)
+        self.close = weakref.finalize(self, _free, self._context, self._batch, weights)
+        self._memory = llama.llama_get_memory(self._context)
+        self._width = weights.vocabulary_size
+        self.count, self.length = count, length
+        self.held: list[list[int]] = [[] for _ in range(count)]
+        self.evaluated = 0
+
+    def copy(self, source: int, slot: int) -> None:
+        if source != slot:
+            llama.llama_memory_seq_cp(self._memory, source, slot, -1, -1)
+            self.held[slot] = list(self.held[source])
+
+    def keep(self, slot: int, length: int) -> None:
+        """Forget all but a slot's first `length` tokens."""
+        if not llama.llama_memory_seq_rm(self._memory, slot, length, -1):
+            length = 0  # A recurrent model cannot go back, only start again.
+            llama.llama_memory_seq_rm(self._memory, slot, -1, -1)
+        del self.held[slot][length:]
+
+    def read(self, slot: int, tokens: Sequence[int]) -> None:
+        """Add many tokens to one slot."""
+        for start in range(0, len(tokens), MAX_BATCH):
+            self._evaluate([(slot, token, False) for token in tokens[start : start + MAX_BATCH]])
+
+    def step(self, tokens: Sequence[int], wanted: Sequence[bool]) -> list[Logits | None]:
+        """Add one token to each of the first slots, in one pass over the weights.
+
+        The logits are views into llama.cpp's memory, and last until the next pass.
+        """
+        self._evaluate(list(zip(range(len(tokens)), tokens, wanted, strict=True)))
+        return [
+            np.ctypeslib.as_array(llama.llama_get_logits_ith(self._context, row), (self._width,)) if want else None
+            for row, want in enumerate(wanted)
+        ]
+
+    def _evaluate(self, rows: list[tuple[int, int, bool]]) -> None:
+        batch = self._batch
+        batch.n_tokens = len(rows)
+        for row, (slot, token, wanted) in enumerate(rows):
+            batch.token[row], batch.pos[row], batch.logits[row] = token, len(self.held[slot]), wanted
+            batch.n_seq_id[row], batch.seq_id[row][0] = 1, slot
+            self.held[slot].append(token)
+        if code := llama.llama_decode(self._context, batch):
+            raise HarmlabError(f"llama.cpp failed (code {code}). Free some memory, then run the same command.")
+        self.evaluated += len(rows)
+
+
+def _free(context: object, batch: object, _outlives_them: Weights) -> None:
+    llama.llama_batch_free(batch)
+    llama.llama_free(context)
