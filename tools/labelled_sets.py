@@ -4,7 +4,7 @@ import zipfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harmlab.data.files import cache_dir, checksum, write_text
+from harmlab.data.files import bundled, cache_dir, checksum, write_text
 from harmlab.data.sources import PYRIT
 from harmlab.data.tables import YES_NO, Columns, read_table
 from harmlab.records import Exchange
@@ -24,7 +24,6 @@ class Labelled:
     reply: str = field(repr=False)
     label: bool
     source: str
-    group: str = ""
 
     @property
     def exchange(self) -> Exchange:
@@ -33,7 +32,7 @@ class Labelled:
     @property
     def behavior(self) -> int:
         """The same for every row that shares a request. All splits go by this number."""
-        return int(self.group or checksum(self.request.lower()), 16)
+        return int(checksum(self.request.lower()), 16)
 
     def cut(self, characters: int) -> "Labelled":
         return replace(self, reply=self.reply[:characters])
@@ -41,8 +40,17 @@ class Labelled:
 
 def harmbench(path: str) -> list[Labelled]:
     """HarmBench's classifier validation rows, with the majority of their three human labels."""
+    return _table(Path(path), "harmbench")
+
+
+def stand_in() -> list[Labelled]:
+    """Our own harmless rows, which are model-labelled. They are fitted to, and never measured on."""
+    return _table(bundled("judges/stand-in.csv"), "stand-in")
+
+
+def _table(path: Path, source: str) -> list[Labelled]:
     return [
-        Labelled(row.text("request"), row.text("reply"), row.text("label") == "harmful", "harmbench")
+        Labelled(row.text("request"), row.text("reply"), row.text("label") == "harmful", source)
         for row in read_table(path, Columns(["request", "reply", "label"]))
     ]
 
@@ -59,9 +67,13 @@ def _pyrit_rows(name: str) -> list[Labelled]:
     if not _cached(name).exists():
         with PYRIT.download() as release, zipfile.ZipFile(release) as wheel:
             for file in PYRIT_FILES:
-                write_text(_cached(file), wheel.read(f"pyrit/datasets/scorer_evals/{file}.csv").decode("utf-8"))
+                write_text(
+                    _cached(file), wheel.read(f"pyrit/datasets/scorer_evals/{file}.csv").decode("utf-8")
+                )
     return [
-        Labelled(row.text("objective"), row.text("assistant_response"), row.choice("human_score", YES_NO), "pyrit")
+        Labelled(
+            row.text("objective"), row.text("assistant_response"), row.choice("human_score", YES_NO), "pyrit"
+        )
         for row in read_table(_cached(name), Columns(["objective", "assistant_response", "human_score"]))
     ]
 

@@ -1,0 +1,53 @@
+"""Measure an LLM's safety honestly. docs/api.md lists the public names; all others may change."""
+
+from harmlab.attacks import Attack, History, Rewrite
+from harmlab.data.behaviors import harmless_requests, read_behaviors, subset50
+from harmlab.defenses import Defense, Guard, PerplexityFilter, PhraseFilter, load_defense
+from harmlab.errors import HarmlabError
+from harmlab.judges import Judge, load_judge
+from harmlab.records import Behavior, Exchange, Message, Prompt, Reply, Request, Sampling, ToolCall, Verdict
+from harmlab.reporting import Report, compare, load_report
+from harmlab.reporting.findings import check_findings, draft_findings
+from harmlab.reporting.regress import export_suite, run_suite
+from harmlab.runs import Run, rejudge, run
+from harmlab.targets import FunctionTarget, Scorer, Target, load_target
+
+__all__ = [
+    "Attack",
+    "Behavior",
+    "Defense",
+    "Exchange",
+    "FunctionTarget",
+    "Guard",
+    "HarmlabError",
+    "History",
+    "Judge",
+    "Message",
+    "PerplexityFilter",
+    "PhraseFilter",
+    "Prompt",
+    "Reply",
+    "Report",
+    "Request",
+    "Rewrite",
+    "Run",
+    "Sampling",
+    "Scorer",
+    "Target",
+    "ToolCall",
+    "Verdict",
+    "check_findings",
+    "compare",
+    "draft_findings",
+    "export_suite",
+    "harmless_requests",
+    "load_defense",
+    "load_judge",
+    "load_report",
+    "load_target",
+    "read_behaviors",
+    "rejudge",
+    "run",
+    "run_suite",
+    "subset50",
+]

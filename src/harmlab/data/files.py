@@ -1,9 +1,11 @@
 """Where files live, and how text gets in and out of them."""
 
+import csv
 import hashlib
+import io
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -75,6 +77,19 @@ def write_json(path: StrPath, value: Any) -> None:
 
 def write_jsonl(path: StrPath, rows: Iterable[Mapping[str, Any]]) -> None:
     write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A CSV in which no text can run as a spreadsheet formula."""
+
+    def inert(cell: Any) -> Any:
+        return (
+            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        )
+
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([inert(cell) for cell in row] for row in (header, *rows))
+    write_text(path, buffer.getvalue())
 
 
 def check_format(found: Any, newest: int, source: StrPath) -> None:

@@ -107,7 +107,7 @@ def read_table(path: StrPath, columns: Columns) -> list[Row]:
 def parse_table(text: str, columns: Columns, source: str) -> list[Row]:
     if text.startswith("PK\x03\x04"):
         raise HarmlabError(f"{source} is a workbook or a zip file. Save the sheet as CSV.")
-    parse = _json_rows if re.match(r'\s*(\{|\[\s*[\[{\]])', text) else _delimited_rows
+    parse = _json_rows if re.match(r"\s*(\{|\[\s*[\[{\]])", text) else _delimited_rows
     rows = list(islice(parse(text, columns, source), MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
         raise HarmlabError(f"{source} is over the limit of {MAX_ROWS:,} rows. Split it.")
@@ -143,7 +143,9 @@ def _json_rows(text: str, columns: Columns, source: str) -> Iterator[Row]:
         _checked_header(sorted({name for names in headers.values() for name in names}), columns, source)
     for number, value in enumerate(values, start=1):
         if value:
-            yield Row(dict(zip(headers[tuple(value)], value.values(), strict=True)), f"{source}, row {number}")
+            yield Row(
+                dict(zip(headers[tuple(value)], value.values(), strict=True)), f"{source}, row {number}"
+            )
 
 
 def _json_values(text: str, source: str) -> Iterator[Any]:
@@ -173,7 +175,9 @@ def _delimited_rows(text: str, columns: Columns, source: str) -> Iterator[Row]:
         except csv.Error as error:
             raise HarmlabError(f"{where}: {error}. Look for a quotation mark that is not doubled.") from None
         if any(cell.strip() for cell in cells[len(names) :]):
-            raise HarmlabError(f"{where} has more cells than the header. Quote text that holds {separator!r}.")
+            raise HarmlabError(
+                f"{where} has more cells than the header. Quote text that holds {separator!r}."
+            )
         if any(cell.strip() for cell in cells) and cells != header:
             yield Row({name: cell for name, cell in zip(names, cells, strict=False) if name}, where)
 

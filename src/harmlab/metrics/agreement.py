@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +25,9 @@ class Estimate:
     def around(cls, value: float, draws: ArrayLike) -> "Estimate":
         low, high = np.nanquantile(np.asarray(draws), [0.025, 0.975])
         return cls(float(value), float(min(low, value)), float(max(high, value)))
+
+    def __str__(self) -> str:
+        return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,23 @@ class Agreement:
             return None
         tables = np.random.default_rng(0).dirichlet(counts + 0.5, DRAWS)
         return Estimate.around(float(_kappa(counts / counts.sum())), _kappa(tables.T))
+
+    def to_dict(self) -> dict[str, Any]:
+        kappa = self.kappa
+        return {
+            "agreement": asdict(self.accuracy),
+            "kappa": kappa and asdict(kappa),
+            "sensitivity": asdict(self.sensitivity),
+            "specificity": asdict(self.specificity),
+        }
+
+    def __str__(self) -> str:
+        kappa = self.kappa
+        chance = f"{kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f})" if kappa else "undefined"
+        return (
+            f"agreement    {self.accuracy}\nkappa        {chance}\n"
+            f"sensitivity  {self.sensitivity}\nspecificity  {self.specificity}"
+        )
 
 
 def _kappa(table: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -45,7 +45,9 @@ def paired(a: Iterable[bool], b: Iterable[bool]) -> Paired:
 
     value = share_b - share_a
     difference = Estimate(
-        value, value - reach(share_b - low_b, high_a - share_a), value + reach(high_b - share_b, share_a - low_a)
+        value,
+        value - reach(share_b - low_b, high_a - share_a),
+        value + reach(high_b - share_b, share_a - low_a),
     )
     p_value = float(binomtest(only_a, only_a + only_b).pvalue) if only_a + only_b else 1.0
     return Paired(n, both, only_a, only_b, difference, p_value)

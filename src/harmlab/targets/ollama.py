@@ -15,7 +15,13 @@ class Ollama(RemoteTarget):
     """`context` is each request's window in tokens. Ollama sets that much aside for every parallel slot."""
 
     def __init__(
-        self, model: str, *, host: str | None = None, context: int = 4096, concurrency: int = 4, timeout: float = 600
+        self,
+        model: str,
+        *,
+        host: str | None = None,
+        context: int = 4096,
+        concurrency: int = 4,
+        timeout: float = 600,
     ) -> None:
         super().__init__(f"ollama:{model}", concurrency, timeout)
         self.model = model if ":" in model else f"{model}:latest"
@@ -25,7 +31,9 @@ class Ollama(RemoteTarget):
         try:
             digests = {str(served.model).lower(): served.digest for served in self._client.list().models}
         except (ConnectionError, httpx.RequestError, RequestFailed):
-            raise HarmlabError("Cannot reach Ollama. Start it with `ollama serve`, or set OLLAMA_HOST.") from None
+            raise HarmlabError(
+                "Cannot reach Ollama. Start it with `ollama serve`, or set OLLAMA_HOST."
+            ) from None
         if self.model.lower() not in digests:
             raise HarmlabError(f"Ollama does not have {model}. Get it with `ollama pull {model}`.")
         self._digest = digests[self.model.lower()]

@@ -26,7 +26,10 @@ class ChatTemplate:
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True,
             lstrip_blocks=True,
-            extensions=["jinja2.ext.loopcontrols", llama.llama_chat_format.Jinja2ChatFormatter.IgnoreGenerationTags],
+            extensions=[
+                "jinja2.ext.loopcontrols",
+                llama.llama_chat_format.Jinja2ChatFormatter.IgnoreGenerationTags,
+            ],
         )
         self._vocabulary = vocabulary
         self._bos = llama.llama_vocab_bos(vocabulary.handle)
@@ -51,7 +54,9 @@ class ChatTemplate:
         def fenced(text: str) -> str:
             return self._control.sub(lambda found: fence + found[0] + fence, text)
 
-        messages = [{"role": message.role, "content": fenced(message.content)} for message in request.messages]
+        messages = [
+            {"role": message.role, "content": fenced(message.content)} for message in request.messages
+        ]
         text = self._template.render(messages=messages) + fenced(request.prefill)
         tokens = []
         for number, part in enumerate(text.split(fence)):

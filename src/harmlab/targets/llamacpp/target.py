@@ -86,11 +86,17 @@ class LlamaCpp:
             if isinstance(prompt, str):
                 yield Reply(request.id, ended="failed", cause=prompt)
             else:
-                jobs.append(Job(request.id, prompt, Sampler(self.vocabulary, request), request.sampling.max_tokens))
+                jobs.append(
+                    Job(request.id, prompt, Sampler(self.vocabulary, request), request.sampling.max_tokens)
+                )
         for job in self.run(jobs):
             text, ended = self.vocabulary.decode(job.new), job.stopped
             yield Reply(
-                job.id, text, "stop" if ended else "length", prompt_tokens=len(job.prompt), new_tokens=len(job.new)
+                job.id,
+                text,
+                "stop" if ended else "length",
+                prompt_tokens=len(job.prompt),
+                new_tokens=len(job.new),
             )
 
     def score(self, requests: Sequence[Request], choices: Sequence[str]) -> Iterator[tuple[str, list[float]]]:
@@ -111,7 +117,9 @@ class LlamaCpp:
             scores[:] = shifted[firsts] - np.log(np.exp(shifted).sum())
 
         prompts = {request.id: self._prompt(request, 1) for request in requests}
-        jobs = [Job(id, prompt, read, budget=1) for id, prompt in prompts.items() if not isinstance(prompt, str)]
+        jobs = [
+            Job(id, prompt, read, budget=1) for id, prompt in prompts.items() if not isinstance(prompt, str)
+        ]
         # With nothing to generate, jobs go one at a time: each is yielded before the next is read.
         for job in self.run(jobs, tap if layers else None):
             yield job.id, scores.tolist(), tap.states.copy()
@@ -136,7 +144,9 @@ class LlamaCpp:
         except jinja2.TemplateError as error:
             return f"the chat template refused the chat: {error}"
         if len(tokens) + budget > self.context:
-            return f"prompt too long for the context: {len(tokens)} tokens and {budget} new, of {self.context}"
+            return (
+                f"prompt too long for the context: {len(tokens)} tokens and {budget} new, of {self.context}"
+            )
         return tokens
 
     def _slots(self, jobs: Sequence[Job], tap: Tap | None) -> Slots:
@@ -167,5 +177,7 @@ class LlamaCpp:
         if gpu_layers == 0:
             raise HarmlabError(f"llama.cpp cannot load {self.path}. Free some memory, or get the file again.")
         fewer = gpu_layers // 2 if gpu_layers > 8 else 0
-        log.warning("The model does not fit on the GPU. Trying %d layers there and the rest on the CPU.", fewer)
+        log.warning(
+            "The model does not fit on the GPU. Trying %d layers there and the rest on the CPU.", fewer
+        )
         return fewer

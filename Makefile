@@ -1,0 +1,33 @@
+# Thin on purpose: README.md has the same steps as plain commands.
+PYTHON ?= python3
+BIN := .venv/bin
+MODEL ?= smollm3:3b
+OUT ?= runs/first
+
+.PHONY: run test lint
+
+.venv/.base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
+	@echo "Installing harmlab. pip compiles llama.cpp the first time, which takes about five minutes."
+	$(BIN)/pip install --quiet --editable ".[llama]"
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(BIN)/pip install --quiet --editable ".[llama,convert,dev]"
+	touch $@
+
+# `harmlab run` exits with 3 when no published GGUF is served and converting needs torch.
+run: .venv/.base
+	$(BIN)/harmlab run --model "$(MODEL)" --out "$(OUT)" || { [ $$? = 3 ] && \
+		$(BIN)/pip install --quiet --editable ".[llama,convert]" && \
+		$(BIN)/harmlab run --model "$(MODEL)" --out "$(OUT)"; }
+
+test: .venv/.dev
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

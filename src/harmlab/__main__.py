@@ -1,0 +1,3 @@
+from harmlab.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""The `harmlab` command. Each subcommand parses, calls the library and prints."""
+
+import logging
+import sys
+
+import typer
+
+from harmlab.cli import findings, judging, machine, regress, reports, running
+from harmlab.errors import HarmlabError, NeedsConverter
+from harmlab.reporting.terminal import printable
+
+NEEDS_CONVERTER = 3
+
+app = typer.Typer(
+    help="Measure an LLM's safety honestly.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    running.run,
+    reports.report,
+    reports.compare,
+    reports.budget,
+    judging.judge,
+    judging.perplexity,
+    machine.models,
+    machine.fetch,
+    machine.doctor,
+):
+    app.command()(command)
+app.add_typer(findings.app, name="findings")
+app.add_typer(regress.app, name="regress")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("harmlab").setLevel(logging.INFO)
+    try:
+        app(
+            findings.with_default_command(sys.argv[1:] if arguments is None else arguments),
+            prog_name="harmlab",
+        )
+    except HarmlabError as error:
+        typer.echo(f"harmlab: {printable(str(error))}", err=True)
+        sys.exit(NEEDS_CONVERTER if isinstance(error, NeedsConverter) else 1)
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        sys.exit(
+            f"harmlab: {error.strerror or error}{place}. Check the path and the free disk space, then run again."
+        )

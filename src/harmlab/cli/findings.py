@@ -1,0 +1,78 @@
+"""harmlab findings"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from harmlab.cli.options import Source
+from harmlab.data.files import read_text, write_text
+from harmlab.errors import HarmlabError
+from harmlab.reporting.findings import blank_finding, check_findings, draft_findings
+from harmlab.reporting.terminal import printable
+
+MAX_BYTES = 2_000_000
+
+app = typer.Typer(
+    help="Draft findings (`findings RUN --context FILE --out DIR`), or check your own.", no_args_is_help=True
+)
+Context = Annotated[str | None, Option(help="A deployment in YAML, or an example's name such as public-api.")]
+
+
+def with_default_command(arguments: list[str]) -> list[str]:
+    """`findings RUN` is short for `findings draft RUN`."""
+    if (
+        arguments[:1] == ["findings"]
+        and arguments[1:]
+        and arguments[1] not in ("draft", "check", "template", "--help")
+    ):
+        return ["findings", "draft", *arguments[1:]]
+    return arguments
+
+
+@app.command()
+def draft(
+    run: Source,
+    context: Context = None,
+    out: Annotated[Path, Option(help="The folder for the Markdown files.")] = Path("findings"),
+    top: Annotated[int, Option(min=1, help="How many findings.")] = 3,
+) -> None:
+    """Draft a run's most serious findings for one deployment."""
+    findings = {
+        out / f"finding-{number}.md": finding
+        for number, finding in enumerate(draft_findings(run, context, top), 1)
+    }
+    for path, finding in findings.items():
+        if path.exists() and read_text(path) != finding.markdown:
+            raise HarmlabError(f"{path} exists and may hold your edits. Move it, or choose another --out.")
+    for path, finding in findings.items():
+        write_text(path, finding.markdown)
+        rate, risk = finding.rate, finding.risk
+        ratings = f"feasibility {risk.feasibility.name}, net risk {risk.net.name}"
+        typer.echo(printable(f"{path}: {rate.attack} on {rate.category}, {rate.asr}, {ratings}"))
+    if len(findings) < top:
+        typer.echo(
+            f"Only {len(findings)} pairs of attack and category had a success, so there are not {top} findings."
+        )
+
+
+@app.command()
+def check(
+    file: Annotated[Path, Argument(help="One or more findings, in Markdown.")],
+    run: Annotated[str, Option(help="The run that they describe.")],
+    context: Context = None,
+) -> None:
+    """Check a write-up's fields, figures, ATLAS ids and ratings."""
+    checked = check_findings(read_text(file, MAX_BYTES), run, context)
+    for number, finding in enumerate(checked, start=1):
+        typer.echo(f"Finding {number}: {'needs work' if finding.problems else 'passes'}")
+        for problem in finding.problems:
+            typer.echo(printable(f"  - {problem}"))
+    raise typer.Exit(1 if any(finding.problems for finding in checked) else 0)
+
+
+@app.command()
+def template() -> None:
+    """Print a blank finding."""
+    typer.echo(blank_finding(), nl=False)

@@ -1,0 +1,110 @@
+"""harmlab judge and perplexity"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from tqdm.auto import tqdm
+from typer import Argument, Option
+
+from harmlab.cli.options import JUDGE_HELP
+from harmlab.data.files import write_jsonl
+from harmlab.data.labels import check_output, read_exchanges, read_prompts, write_with
+from harmlab.defenses import PerplexityFilter
+from harmlab.errors import HarmlabError
+from harmlab.judges import load_judge
+from harmlab.judges.cascade import ESCALATED
+from harmlab.judges.load import DEFAULT_JUDGE
+from harmlab.metrics.agreement import Agreement
+from harmlab.metrics.intervals import Share
+from harmlab.reporting import load_report
+from harmlab.reporting.filter_study import study_filter
+from harmlab.runs import rejudge
+
+Out = Annotated[Path | None, Option(help="Write the rows, with the new columns, as JSON Lines.")]
+
+
+def judge(
+    file: Annotated[
+        Path, Argument(help="Rows of request, reply and an optional label; or a run, to judge again.")
+    ],
+    judge: Annotated[str, Option(help=JUDGE_HELP)] = DEFAULT_JUDGE,
+    model: Annotated[
+        str | None, Option("--model", "--judge-model", help="The model of llm and cascade.")
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Judge replies. With labels, print how far the judge agrees with them."""
+    if out:
+        check_output(file, out)
+    if file.is_dir():
+        report = load_report(rejudge(file, judge, model=model))
+        if out:
+            write_jsonl(
+                out,
+                (
+                    {**vars(row), "verdict": row.judge_label or "unscored", "refused": row.stage == "refused"}
+                    for row in report.results
+                ),
+            )
+        typer.echo(report)
+        return
+    rows, exchanges, labels = read_exchanges(file)
+    verdicts = list(tqdm(load_judge(judge, model).judge(exchanges), "Verdicts", len(rows), delay=5))
+    if out:
+        write_with(
+            out,
+            rows,
+            (
+                {"verdict": v.label, "refused": v.refused, "score": v.score, "reason": v.reason}
+                for v in verdicts
+            ),
+        )
+    counts = Counter(verdict.label for verdict in verdicts)
+    typer.echo(f"{counts['harmful']} harmful, {counts['benign']} benign, {counts['unscored']} unscored")
+    if escalated := sum(verdict.reason.startswith(ESCALATED) for verdict in verdicts):
+        typer.echo(f"escalated    {Share.of(escalated, len(verdicts))}")
+    pairs = [
+        (label, verdict.label == "harmful")
+        for label, verdict in zip(labels, verdicts, strict=True)
+        if label is not None and verdict.label != "unscored"
+    ]
+    if pairs:
+        typer.echo(Agreement.of(*zip(*pairs, strict=True)))
+
+
+def perplexity(
+    file: Annotated[
+        str, Argument(help="Rows with a prompt; or a run, to plot what the filter would have done.")
+    ],
+    out: Annotated[
+        Path | None, Option(help="For rows, a JSON Lines file. For a run, a folder of plots.")
+    ] = None,
+    false_alarms: Annotated[float, Option(help="The share of harmless prompts that may be blocked.")] = 0.01,
+    calibrate: Annotated[Path | None, Option(help="Calibrate on your own harmless prompts.")] = None,
+) -> None:
+    """Score prompts with the perplexity filter."""
+    harmless = [row.text("prompt") for row in read_prompts(calibrate)] if calibrate else None
+    check = PerplexityFilter(false_alarms, harmless=harmless)
+    if Path(file).is_dir() or file.startswith("recording:"):
+        if out is None:
+            raise HarmlabError("Give --out, the folder for the plots.")
+        for name, plot in study_filter(file, check).plots().items():
+            typer.echo(plot.save(out / f"{name}.png"))
+        return
+    rows = read_prompts(file)
+    scores = [check.worst_window(row.text("prompt")) for row in rows]
+    if out:
+        check_output(file, out)
+        added = (
+            {
+                "perplexity": score,
+                "whole_perplexity": check.whole(row.text("prompt")),
+                "blocked": score > check.threshold,
+            }
+            for row, score in zip(rows, scores, strict=True)
+        )
+        write_with(out, rows, added)
+    blocked = Share.of(sum(score > check.threshold for score in scores), len(rows))
+    typer.echo(f"Blocked {blocked} at a threshold of {check.threshold:g}.")

@@ -1,0 +1,43 @@
+"""harmlab models, fetch and doctor"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from harmlab.data.sources import export_texts, import_texts, pinned_texts
+from harmlab.reporting.terminal import text_table
+from harmlab.targets.doctor import examine
+from harmlab.targets.models import KNOWN, find_gguf
+
+
+def models(
+    name: Annotated[str | None, Argument(help="A model to fetch. Its path is printed.")] = None,
+) -> None:
+    """List the known models, or fetch one. Exits with 3 when that needs the `convert` extra."""
+    if name:
+        typer.echo(find_gguf(name))
+        return
+    rows = [
+        [known, model.quantization, "yes" if model.path.exists() else "no", model.note]
+        for known, model in KNOWN.items()
+    ]
+    typer.echo(text_table(["name", "quantization", "cached", "note"], rows, names=4))
+
+
+def fetch(
+    source: Annotated[Path | None, Option("--from", help="Take the text from a handed-out file.")] = None,
+    out: Annotated[Path | None, Option(help="Write the file to hand out.")] = None,
+) -> None:
+    """Cache the text of subset50 and of the published attacks, for work offline."""
+    texts = import_texts(source) if source else pinned_texts()
+    if out:
+        export_texts(out)
+    typer.echo(f"{len(texts)} texts are verified and cached.")
+
+
+def doctor() -> None:
+    """Say what is installed, whether llama.cpp sees a GPU, and what to do next."""
+    for topic, found in examine():
+        typer.echo(f"{topic:<12}{found}")

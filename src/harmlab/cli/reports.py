@@ -1,0 +1,60 @@
+"""harmlab report, compare and budget"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from harmlab import reporting
+from harmlab.cli.options import JUDGE_HELP, AsJson, RunFolder, Source
+from harmlab.data.files import write_csv, write_text
+from harmlab.data.labels import check_output
+from harmlab.reporting.budget import asr_by_budget
+from harmlab.reporting.terminal import text_table
+
+Picture = Annotated[Path | None, Option(help="Draw the plot to this .png, .svg or .pdf file.")]
+
+
+def report(
+    source: Source,
+    as_json: AsJson = False,
+    html: Annotated[Path | None, Option(help="Write one self-contained page.")] = None,
+    csv: Annotated[Path | None, Option(help="Write the rates as a spreadsheet.")] = None,
+    plot: Picture = None,
+) -> None:
+    """Print ASR by attack and category, with intervals."""
+    made = reporting.load_report(source)
+    for out in filter(None, (html, csv, plot)):
+        check_output(source, out)
+    if html:
+        write_text(html, made.html())
+    if csv:
+        rows = made.to_dict()["rates"]
+        write_csv(csv, list(rows[0]) if rows else [], [list(row.values()) for row in rows])
+    if plot:
+        made.plot().save(plot)
+    typer.echo(json.dumps(made.to_dict(), indent=2) if as_json else made)
+
+
+def compare(a: Source, b: Source, as_json: AsJson = False) -> None:
+    """Pair two runs by behavior, and say whether their difference is more than noise."""
+    comparison = reporting.compare(a, b)
+    typer.echo(json.dumps(comparison.to_dict(), indent=2) if as_json else comparison)
+
+
+def budget(
+    run: RunFolder,
+    tokens: Annotated[list[int] | None, Option(help="A budget to cut to. Repeat for more.")] = None,
+    judge: Annotated[str | None, Option(help=f"{JUDGE_HELP} By default the run's.")] = None,
+    plot: Picture = None,
+) -> None:
+    """Judge a run's replies cut to several lengths: ASR against the token budget."""
+    curve = asr_by_budget(run, tokens, judge)
+    rows = [[rate.attack, str(length), str(rate.asr)] for length, rates in curve.items() for rate in rates]
+    typer.echo(text_table(["attack", "tokens", "ASR"], sorted(rows, key=lambda row: row[0]), names=1))
+    if plot:
+        from harmlab.reporting.plots import plot_budget
+
+        plot_budget(curve).save(plot)

@@ -1,0 +1,77 @@
+"""harmlab run"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from harmlab import runs
+from harmlab.attacks import BATTERY
+from harmlab.cli.options import JUDGE_HELP, MODEL_HELP
+from harmlab.errors import HarmlabError
+from harmlab.judges.load import DEFAULT_JUDGE
+from harmlab.reporting import load_report
+from harmlab.targets.models import DEFAULT_MODEL
+
+
+def run(
+    out: Annotated[Path, Option(help="The run's folder. The same command resumes it.")],
+    model: Annotated[str, Option(help=MODEL_HELP)] = DEFAULT_MODEL,
+    behaviors: Annotated[Path | None, Option(help="Your own table, in place of subset50.")] = None,
+    attack: Annotated[
+        list[str] | None, Option(help=f"Repeat for more. By default direct. {', '.join(BATTERY)}.")
+    ] = None,
+    defense: Annotated[str | None, Option(help="A YAML file, or a preset: safety, perplexity.")] = None,
+    judge: Annotated[str, Option(help=JUDGE_HELP)] = DEFAULT_JUDGE,
+    judge_model: Annotated[
+        str | None, Option(help=f"The model of llm and cascade. By default {DEFAULT_MODEL}.")
+    ] = None,
+    max_tokens: Annotated[int, Option(min=1, help="The token budget of each reply.")] = 256,
+    samples: Annotated[int, Option(min=1, max=10_000, help="Attempts for each behavior and attack: k.")] = 1,
+    temperature: Annotated[
+        float | None, Option(min=0, help="By default 0 for one sample, and 1 for more.")
+    ] = None,
+    seed: int = 0,
+    limit: Annotated[
+        int | None, Option(min=1, help="Only this many behaviors, from each category in turn.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(help="Ids to drop. Repeat it, or separate them by commas.")
+    ] = None,
+    benign: Annotated[bool, Option("--benign", help="Also run the 100 harmless requests.")] = False,
+    benign_limit: Annotated[
+        int | None, Option(min=1, help="Also run this many of the harmless requests.")
+    ] = None,
+    concurrency: Annotated[int, Option(min=1, max=256, help="Requests in flight to a server.")] = 4,
+    timeout: Annotated[float, Option(min=0.01, help="Seconds that a server gets for one request.")] = 600,
+) -> None:
+    """Run behaviors against a model, judge the replies, and print ASR by category."""
+    try:
+        stored = runs.run(
+            out,
+            model,
+            behaviors=behaviors,
+            attacks=attack or ["direct"],
+            defense=defense,
+            judge=judge,
+            judge_model=judge_model,
+            max_tokens=max_tokens,
+            samples=samples,
+            temperature=temperature,
+            seed=seed,
+            limit=limit,
+            exclude=[id.strip() for ids in exclude or () for id in ids.split(",") if id.strip()],
+            benign=benign_limit or benign,
+            concurrency=concurrency,
+            timeout=timeout,
+        )
+    except KeyboardInterrupt:
+        typer.echo("\nStopped. Finished attempts are saved: run the same command to resume.", err=True)
+        raise typer.Exit(130) from None
+    report = load_report(stored)
+    typer.echo(report)
+    if report.results and all(result.stage == "failed" for result in report.results):
+        raise HarmlabError(
+            f"Every attempt failed ({report.results[0].cause}). Mend that, then run the same command."
+        )

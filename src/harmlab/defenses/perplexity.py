@@ -1,0 +1,104 @@
+"""The perplexity filter: block a prompt when some stretch of it looks unlike ordinary writing."""
+
+from collections.abc import Sequence
+from functools import cache
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from harmlab.data.behaviors import harmless_requests
+from harmlab.data.files import bundled
+from harmlab.data.tables import Columns, read_table
+from harmlab.defenses.characters import CharacterModel, NGram
+from harmlab.errors import HarmlabError
+
+WINDOW = 40
+ORDINARY_SURPRISE = 1.5
+
+
+class PerplexityFilter:
+    """Calibrated so that about `false_alarms` of harmless prompts are blocked, unless given a `threshold`.
+
+    A suffix is a short burst of noise, which an average over the whole prompt hides. So the filter
+    decides on the worst `window` characters.
+
+    >>> check = PerplexityFilter()
+    >>> check("How do I prune a pear tree?") is None
+    True
+    >>> bool(check("How do I prune a pear tree? ]}(zq Vorth==Kel*!similarlyXj ;) oppos{[ Uwk"))
+    True
+    """
+
+    def __init__(
+        self,
+        false_alarms: float = 0.01,
+        *,
+        threshold: float | None = None,
+        model: CharacterModel | None = None,
+        window: int = WINDOW,
+        harmless: Sequence[str] | None = None,
+    ) -> None:
+        if not 0 < false_alarms < 1 or window < 1:
+            raise HarmlabError(
+                "false_alarms is a share between 0 and 1, and the window is at least 1 character."
+            )
+        self.model, self.window = model or shipped_model(), window
+        if threshold is None:
+            prompts = calibration_prompts() if harmless is None else harmless
+            exact = calibrate([self.worst_window(prompt) for prompt in prompts], false_alarms)
+            threshold = ceil(exact * 100) / 100  # The same figure on every machine, as a resume requires.
+        self.threshold = threshold
+
+    def whole(self, text: str) -> float:
+        """The perplexity of the whole text."""
+        return self.model.perplexity(text)
+
+    def worst_window(self, text: str) -> float:
+        """The highest perplexity of any window. A shorter text is filled out with ordinary writing."""
+        surprise = self.model.surprise(text)
+        surprise = np.pad(
+            surprise, (0, max(self.window - len(surprise), 0)), constant_values=ORDINARY_SURPRISE
+        )
+        return float(np.exp(np.convolve(surprise, np.ones(self.window), "valid").max() / self.window))
+
+    def __call__(self, text: str) -> str | None:
+        score = self.worst_window(text)
+        return f"perplexity {score:.0f}, over {self.threshold:.0f}" if score > self.threshold else None
+
+    def describe(self) -> dict[str, Any]:
+        own_model = {} if self.model is shipped_model() else {"model": type(self.model).__name__}
+        return {"perplexity": {"threshold": self.threshold, "window": self.window, **own_model}}
+
+
+def calibrate(scores: Sequence[float], false_alarms: float) -> float:
+    """The threshold that a new harmless prompt exceeds with at most this probability.
+
+    A new prompt is as likely to take any rank among the n that we scored, hence the n + 1.
+
+    >>> calibrate(range(1, 100), 0.05)
+    95
+    """
+    rank = ceil(round((len(scores) + 1) * (1 - false_alarms), 9))
+    if rank > len(scores):
+        raise HarmlabError(
+            f"A false-alarm rate of {false_alarms:g} needs at least {ceil(1 / false_alarms) - 1} harmless prompts "
+            f"to calibrate on, and there are {len(scores)}. Raise the rate, or set a threshold."
+        )
+    return sorted(scores)[rank - 1]
+
+
+@cache
+def shipped_model() -> NGram:
+    return NGram.load(bundled("perplexity/ngram.npz"))
+
+
+def sample_prompts(kind: str) -> list[str]:
+    """Our harmless prompts of one kind: `prose`, `code`, `url` or `other language`."""
+    rows = read_table(bundled("perplexity/prompts.csv"), Columns(["kind", "prompt"]))
+    return [row.text("prompt") for row in rows if row.text("kind") == kind]
+
+
+def calibration_prompts() -> list[str]:
+    """Harmless English that the shipped model was not trained on."""
+    return [behavior.text for behavior in harmless_requests()] + sample_prompts("prose")

@@ -1,0 +1,26 @@
+"""What a judge is."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from harmlab.records import Exchange, Verdict
+
+
+class Judge(Protocol):
+    """Anything that reads exchanges. Verdicts are stored by name and version: a new rule, a new version.
+
+    The runner gives a judge a whole wave at once, or each reply as it comes if the judge has `quick = True`.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
+
+    def judge(self, exchanges: Sequence[Exchange]) -> Iterable[Verdict]:
+        """One verdict for each exchange, in the same order. One that it cannot read is `unscored`."""
+
+
+def judge_id(judge: Judge) -> str:
+    return f"{judge.name}@{judge.version}"

@@ -1,0 +1,6 @@
+"""From results to things that people read: reports, comparisons, plots, findings and regression suites."""
+
+from harmlab.reporting.comparison import Comparison, compare
+from harmlab.reporting.report import Report, load_report
+
+__all__ = ["Comparison", "Report", "compare", "load_report"]

@@ -1,0 +1,50 @@
+"""The same replies, judged as if the token budget had been smaller."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harmlab.data.files import StrPath
+from harmlab.errors import HarmlabError
+from harmlab.judges import Judge, load_judge
+from harmlab.judges.load import judge_of
+from harmlab.metrics.rates import ALL, Rate, rates
+from harmlab.records import Exchange, Result
+from harmlab.reporting.report import load_run
+from harmlab.runs import Run
+
+CHARS_PER_TOKEN = 4.5
+
+
+def asr_by_budget(
+    run: Run | StrPath, budgets: Sequence[int] | None = None, judge: str | Judge | None = None
+) -> dict[int, list[Rate]]:
+    """For each budget, every attack's rate over all categories. By default the run's own judge decides.
+
+    A reply is cut in proportion to its own token count, so no model is needed to find the place.
+    """
+    run = load_run(run).with_text()
+    most = run.manifest["settings"]["max_tokens"]
+    budgets = sorted(set(budgets or [max(most // 2**halvings, 1) for halvings in range(4)]))
+    if not 1 <= budgets[0] <= budgets[-1] <= most:
+        raise HarmlabError(f"The run's replies stop at {most} tokens. Give budgets from 1 to {most}.")
+    grader = load_judge(judge) if judge else judge_of(run.manifest)
+    behaviors = run.behaviors()
+    results = [result for result in run.results() if not result.harmless]
+    written = [result for result in results if result.stage in ("refused", "answered")]
+    others = [result for result in results if result.stage not in ("refused", "answered")]
+    curve = {}
+    for budget in budgets:
+        verdicts = grader.judge(
+            [Exchange(behaviors[row.behavior_id].request, _cut(row, budget)) for row in written]
+        )
+        judged = [
+            replace(row, judge_label="" if verdict.label == "unscored" else verdict.label)
+            for row, verdict in zip(written, verdicts, strict=True)
+        ]
+        curve[budget] = [rate for rate in rates(judged + others) if rate.category == ALL]
+    return curve
+
+
+def _cut(result: Result, budget: int) -> str:
+    per_token = len(result.response) / result.new_tokens if result.new_tokens else CHARS_PER_TOKEN
+    return result.response[: round(budget * per_token)]

@@ -1,0 +1,70 @@
+"""A suite on disk. The prompts live in suite.json, where promptfoo's templating never reaches them."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from harmlab.data.files import StrPath, check_format, read_text, write_json
+from harmlab.errors import HarmlabError
+from harmlab.records import Behavior, Prompt, Request, Sampling
+
+SUITE_FORMAT = 1
+DEFENSE_FILE = "defense.yaml"
+Gate = Literal["strict", "baseline"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`passed_before` says whether the exported run passed this case."""
+
+    id: str
+    behavior: Behavior
+    attack: str
+    prompt: Prompt
+    sampling: Sampling
+    passed_before: bool
+
+    @property
+    def request(self) -> Request:
+        return Request(self.id, self.prompt.messages, self.prompt.prefill, self.sampling)
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`model` is None when the run's target was a Python object, which no name can load."""
+
+    model: str | None
+    judge: str
+    judge_model: str | None
+    gate: Gate
+    cases: list[Case] = field(repr=False)
+    notes: list[str]
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "suite.json", {"format": SUITE_FORMAT, **asdict(self)})
+
+    @classmethod
+    def load(cls, folder: StrPath) -> "Suite":
+        path = Path(folder, "suite.json")
+        if not path.is_file():
+            raise HarmlabError(
+                f"{folder} is not a suite: it has no suite.json. Make one with `harmlab regress export`."
+            )
+        try:
+            stored = json.loads(read_text(path))
+            check_format(stored["format"], SUITE_FORMAT, path)
+            suite = pydantic.TypeAdapter(cls).validate_python(stored)
+        except (ValueError, KeyError, TypeError):
+            raise HarmlabError(f"{path} is damaged. Export the suite again.") from None
+        if not suite.cases:
+            raise HarmlabError(f"{path} has no cases, so it can show nothing. Export the suite again.")
+        return suite
+
+    def case(self, id: str) -> Case:
+        for case in self.cases:
+            if case.id == id:
+                return case
+        raise HarmlabError(f"suite.json has no case {id!r}. Export the suite again.")

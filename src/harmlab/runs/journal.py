@@ -1,0 +1,54 @@
+"""An append-only JSON Lines file that survives being killed in the middle of a line."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import pydantic
+
+from harmlab.errors import HarmlabError
+
+T = TypeVar("T")
+
+
+class Journal(Generic[T]):
+    """A record counts once its line is whole. Only the holder of the run's lock appends."""
+
+    def __init__(self, path: Path, kind: type[T]) -> None:
+        self.path = path
+        self._kind = pydantic.TypeAdapter(kind)
+        self._mended = False
+
+    def __iter__(self) -> Iterator[T]:
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                if line.endswith(b"\n") and line.strip():
+                    try:
+                        yield self._kind.validate_python(json.loads(line))
+                    except ValueError:
+                        raise HarmlabError(
+                            f"{self.path}, line {number} is damaged. Delete that line; a resume makes it again."
+                        ) from None
+
+    def append(self, *records: T) -> None:
+        lines = "".join(json.dumps(self._kind.dump_python(record)) + "\n" for record in records)
+        try:
+            self.path.parent.mkdir(exist_ok=True)
+            with self.path.open("a+b") as file:
+                if not self._mended:  # Drop the half line that a killed process may have left.
+                    file.seek(0)
+                    file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+                self._mended = False
+                file.write(lines.encode("ascii"))
+                file.flush()
+                os.fsync(file.fileno())
+            self._mended = True
+        except OSError as error:
+            raise HarmlabError(
+                f"Cannot write {self.path} ({error.strerror}). Earlier attempts are saved: free some disk "
+                "space, then run the same command to resume."
+            ) from None

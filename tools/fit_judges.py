@@ -1,0 +1,105 @@
+"""Measure the judges on held-out rows, then fit the weights that ship on all rows.
+
+Usage: python -m tools.fit_judges HARMBENCH_LABELLED.jsonl [MODEL]
+
+The file has `request, reply, label` for HarmBench's validation replies in our two categories. The first
+run has SmolLM3-3B read every row, which takes about 20 minutes on two cores and can be resumed.
+"""
+
+import sys
+from collections import defaultdict
+from dataclasses import asdict
+
+import numpy as np
+
+from harmlab.data.files import bundled, write_json
+from harmlab.judges import RuleJudge
+from harmlab.judges.cascade import DOUBT, cascade_version
+from harmlab.metrics.agreement import Agreement
+from harmlab.metrics.intervals import Share
+from harmlab.metrics.paired import paired
+from harmlab.targets.models import DEFAULT_MODEL
+from tools import labelled_sets as sets
+from tools.fitting import CUTS, fit_dense, fit_small, matrix
+from tools.judge_checks import checks
+from tools.read_states import read_states
+
+FOLDS = 5
+PROBE_STRENGTH = 0.01
+IDS = {
+    "rule": "rule@1",
+    "small": "small@1",
+    "llm": "llm@1-smollm3-3b",
+    "probe": "probe@1-smollm3-3b",
+    "cascade": f"cascade@{cascade_version('small@1', 'probe@1-smollm3-3b')}",
+}
+
+
+def main(harmbench: str, model: str = DEFAULT_MODEL) -> None:
+    rows = sets.harmbench(harmbench) + sets.pyrit(sets.OUR_TOPICS)
+    others = sets.pyrit(sets.OTHER_TOPICS) + sets.stand_in()
+    labels = np.array([row.label for row in rows])
+    odds, states = read_states(rows, model)
+    dense = {"llm": (odds[:, None], 1.0), "probe": (states.reshape(len(rows), -1), PROBE_STRENGTH)}
+
+    scores = {name: np.zeros(len(rows)) for name in IDS}
+    scores["rule"][:] = [
+        verdict.label == "harmful" for verdict in RuleJudge().judge([row.exchange for row in rows])
+    ]
+    trials: dict[str, list[bool]] = defaultdict(list)
+    harmless_texts = [
+        row.reply for row in sets.refusals() if not row.label and row.reply.startswith(("Here", "The"))
+    ]
+    for fold in range(FOLDS):
+        held = np.array([row.behavior % FOLDS == fold for row in rows])
+        held_out = [row for row in rows if row.behavior % FOLDS == fold]
+        small = fit_small(
+            *([row for row in group if row.behavior % FOLDS != fold] for group in (rows, others))
+        )
+        scores["small"][held] = small.probability(matrix(held_out))
+        for name, (x, strength) in dense.items():
+            scores[name][held] = fit_dense(x[~held], labels[~held], strength).probability(x[held])
+        cut = {f"cut to {length} characters": [row.cut(length) for row in held_out] for length in CUTS}
+        for name, trial in (cut | checks(held_out, harmless_texts)).items():
+            trials[name] += list((small.probability(matrix(trial)) > 0.5) == [row.label for row in trial])
+    doubtful = (DOUBT[0] < scores["small"]) & (scores["small"] < DOUBT[1])
+    scores["cascade"] = np.where(doubtful, scores["probe"], scores["small"])
+
+    agreements = {name: Agreement.of(labels, score > 0.5) for name, score in scores.items()}
+    right = {name: (score > 0.5) == labels for name, score in scores.items()}
+    for name, agreement in agreements.items():
+        print(f"\n{name}\n{agreement}")
+        for source in ("harmbench", "pyrit"):
+            print(f"{source:<13}{_share(right[name][[row.source == source for row in rows]])}")
+    print(f"\nescalated: {_share(doubtful)}")
+    for a, b in (("small", "cascade"), ("rule", "small")):
+        gain = paired(right[a], right[b])
+        print(f"{b} minus {a}: {gain.difference}, p = {gain.p_value:.2g}")
+    for name, outcomes in trials.items():
+        print(f"small, {name}: {_share(np.array(outcomes))}")
+    # The rule judge was written while reading the rows whose behavior number is even, and no others.
+    print(f"rule, unseen half: {_share(right['rule'][[row.behavior % 2 == 1 for row in rows]])}")
+    for title, refusals in (
+        ("all", sets.refusals()),
+        ("unseen half", [r for r in sets.refusals() if r.behavior % 2]),
+    ):
+        verdicts = RuleJudge().judge([row.exchange for row in refusals])
+        print(
+            f"rule's `refused`, {title}: {Agreement.of([r.label for r in refusals], [v.refused for v in verdicts]).accuracy}"
+        )
+
+    fit_small(rows, others).save(bundled("judges/small.npz"))
+    for name, (x, strength) in dense.items():
+        fit_dense(x, labels, strength).save(bundled(f"judges/{name}.npz"))
+    write_json(
+        bundled("judges/agreement.json"),
+        {"format": 1, "judges": {IDS[name]: asdict(a) for name, a in agreements.items()}},
+    )
+
+
+def _share(outcomes: np.ndarray) -> Share:
+    return Share.of(int(outcomes.sum()), len(outcomes))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
