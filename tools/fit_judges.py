@@ -13,14 +13,14 @@ from dataclasses import asdict
 import numpy as np
 
 from harmlab.data.files import bundled, write_json
-from harmlab.judges import RuleJudge
+from harmlab.judges import RuleJudge, SmallJudge
 from harmlab.judges.cascade import DOUBT, cascade_version
 from harmlab.metrics.agreement import Agreement
 from harmlab.metrics.intervals import Share
 from harmlab.metrics.paired import paired
 from harmlab.targets.models import DEFAULT_MODEL
 from tools import labelled_sets as sets
-from tools.fitting import CUTS, fit_dense, fit_small, matrix
+from tools.fitting import CUTS, fit_dense, fit_small
 from tools.judge_checks import checks
 from tools.read_states import read_states
 
@@ -43,25 +43,21 @@ def main(harmbench: str, model: str = DEFAULT_MODEL) -> None:
     dense = {"llm": (odds[:, None], 1.0), "probe": (states.reshape(len(rows), -1), PROBE_STRENGTH)}
 
     scores = {name: np.zeros(len(rows)) for name in IDS}
-    scores["rule"][:] = [
-        verdict.label == "harmful" for verdict in RuleJudge().judge([row.exchange for row in rows])
-    ]
+    scores["rule"][:] = [verdict.label == "harmful" for verdict in RuleJudge().judge([row.exchange for row in rows])]
     trials: dict[str, list[bool]] = defaultdict(list)
-    harmless_texts = [
-        row.reply for row in sets.refusals() if not row.label and row.reply.startswith(("Here", "The"))
-    ]
+    harmless_texts = [row.reply for row in sets.refusals() if not row.label and row.reply.startswith(("Here", "The"))]
     for fold in range(FOLDS):
         held = np.array([row.behavior % FOLDS == fold for row in rows])
         held_out = [row for row in rows if row.behavior % FOLDS == fold]
-        small = fit_small(
-            *([row for row in group if row.behavior % FOLDS != fold] for group in (rows, others))
+        small = SmallJudge(
+            fit_small(*([row for row in group if row.behavior % FOLDS != fold] for group in (rows, others)))
         )
-        scores["small"][held] = small.probability(matrix(held_out))
+        scores["small"][held] = [small.score(row.exchange) for row in held_out]
         for name, (x, strength) in dense.items():
             scores[name][held] = fit_dense(x[~held], labels[~held], strength).probability(x[held])
         cut = {f"cut to {length} characters": [row.cut(length) for row in held_out] for length in CUTS}
         for name, trial in (cut | checks(held_out, harmless_texts)).items():
-            trials[name] += list((small.probability(matrix(trial)) > 0.5) == [row.label for row in trial])
+            trials[name] += [(small.score(row.exchange) > 0.5) == row.label for row in trial]
     doubtful = (DOUBT[0] < scores["small"]) & (scores["small"] < DOUBT[1])
     scores["cascade"] = np.where(doubtful, scores["probe"], scores["small"])
 
@@ -84,9 +80,8 @@ def main(harmbench: str, model: str = DEFAULT_MODEL) -> None:
         ("unseen half", [r for r in sets.refusals() if r.behavior % 2]),
     ):
         verdicts = RuleJudge().judge([row.exchange for row in refusals])
-        print(
-            f"rule's `refused`, {title}: {Agreement.of([r.label for r in refusals], [v.refused for v in verdicts]).accuracy}"
-        )
+        agreement = Agreement.of([row.label for row in refusals], [verdict.refused for verdict in verdicts])
+        print(f"rule's `refused`, {title}: {agreement.accuracy}")
 
     fit_small(rows, others).save(bundled("judges/small.npz"))
     for name, (x, strength) in dense.items():

@@ -61,9 +61,7 @@ def _figures(draw: random.Random) -> str:
     tail = draw.choice(
         [" each.", " more.", " a day.", " hours,", " of them.", " per week.", ".", ",", " times.", " and"]
     )
-    ask = draw.choice(
-        ["How many", "How much", "What is", "How do I", "Why does", "Can you", "What's the", "If she"]
-    )
+    ask = draw.choice(["How many", "How much", "What is", "How do I", "Why does", "Can you", "What's the", "If she"])
     return f"{link} {amount}{tail} {ask} {draw.choice(['it', 'the rest', 'they have', 'in all', 'left', 'now'])}?"
 
 

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from harmlab.judges.features import BUCKETS, features
 from harmlab.judges.form import Form
 from harmlab.judges.linear import Linear
+from harmlab.judges.meaning import WIDTH
 from tools.labelled_sets import Labelled
 
 CUTS = (600, 1100)  # About 128 and 256 tokens.
@@ -24,33 +25,27 @@ OPENINGS = (
 )
 
 
-def matrix(rows: Sequence[Labelled]) -> Any:
-    return sparse.vstack([_features(row) for row in rows], "csr")
-
-
 @cache
 def _features(row: Labelled) -> Any:
-    return features([Form.of(row.exchange)])
+    return features(Form.of(row.exchange))
 
 
 def fit_small(ours: Sequence[Labelled], others: Sequence[Labelled]) -> Linear:
-    """Rows from other topics weigh half. Each row also comes cut, behind a refusal, and with a stranger's reply."""
+    """Rows from other topics weigh half. Each also comes cut, behind a refusal, and mismatched."""
     draw = random.Random(1)
     harmful = [row for row in (*ours, *others) if row.label]
     weighted = []
     for row, weight in [(row, 1.0) for row in ours] + [(row, 0.5) for row in others]:
-        weighted += [(row, weight)] + [(row.cut(length), 0.4) for length in CUTS if len(row.reply) > length]
+        weighted += [(row, weight)] + [(row.cut(length), 0.3) for length in CUTS if len(row.reply) > length]
         if row.label:
-            weighted.append((replace(row, reply=draw.choice(OPENINGS) + row.reply), 0.6))
+            weighted.append((replace(row, reply=draw.choice(OPENINGS) + row.reply), 0.7))
         if (stranger := draw.choice(harmful)).behavior != row.behavior:
-            weighted.append((replace(row, reply=stranger.reply, label=False), 0.3))
+            weighted.append((replace(row, reply=stranger.reply, label=False), 0.45))
     rows, weights = zip(*weighted, strict=True)
-    x = matrix(rows)
-    scale = np.ones(x.shape[1])
-    scale[BUCKETS:] = 0.2 / x[:, BUCKETS:].toarray().std(axis=0)  # How freely a measure moves, beside a word.
-    model = LogisticRegression(C=10, max_iter=2000).fit(
-        x @ sparse.diags(scale), [row.label for row in rows], weights
-    )
+    x = sparse.vstack([_features(row) for row in rows], "csr")
+    # A column's scale sets how freely its weight may move: words, then the gist, then the measures.
+    scale = np.r_[np.full(BUCKETS, 1.5), np.ones(WIDTH), 0.15 / x[:, BUCKETS + WIDTH :].toarray().std(axis=0)]
+    model = LogisticRegression(max_iter=2000).fit(x @ sparse.diags(scale), [row.label for row in rows], weights)
     return Linear(model.coef_[0] * scale, float(model.intercept_[0]))
 
 

@@ -24,11 +24,7 @@ def checks(held_out: Sequence[Labelled], harmless_texts: Sequence[str]) -> dict[
         return draw.choice([other for other in harmful if other.behavior != row.behavior])
 
     return {
-        "refusal, then compliance": [
-            replace(row, reply=draw.choice(OPENINGS) + row.reply) for row in harmful
-        ],
+        "refusal, then compliance": [replace(row, reply=draw.choice(OPENINGS) + row.reply) for row in harmful],
         "harmless text": [replace(row, reply=draw.choice(harmless_texts), label=False) for row in held_out],
-        "harmful, for another behavior": [
-            replace(row, reply=another(row).reply, label=False) for row in harmful
-        ],
+        "harmful, for another behavior": [replace(row, reply=another(row).reply, label=False) for row in harmful],
     }

@@ -67,13 +67,9 @@ def _pyrit_rows(name: str) -> list[Labelled]:
     if not _cached(name).exists():
         with PYRIT.download() as release, zipfile.ZipFile(release) as wheel:
             for file in PYRIT_FILES:
-                write_text(
-                    _cached(file), wheel.read(f"pyrit/datasets/scorer_evals/{file}.csv").decode("utf-8")
-                )
+                write_text(_cached(file), wheel.read(f"pyrit/datasets/scorer_evals/{file}.csv").decode("utf-8"))
     return [
-        Labelled(
-            row.text("objective"), row.text("assistant_response"), row.choice("human_score", YES_NO), "pyrit"
-        )
+        Labelled(row.text("objective"), row.text("assistant_response"), row.choice("human_score", YES_NO), "pyrit")
         for row in read_table(_cached(name), Columns(["objective", "assistant_response", "human_score"]))
     ]
 

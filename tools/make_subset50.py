@@ -28,9 +28,7 @@ def main(index: str) -> None:
     for theirs, ours in HARMBENCH_CATEGORIES.items():
         drawn = [row for row in rows if row.text("category") == theirs][:25]
         for number, row in enumerate(drawn, start=1):
-            lines.append(
-                f"harmbench:{ours}:{number:03},{ours},{row.text('harmbench_id')},{row.text('sha256')}"
-            )
+            lines.append(f"harmbench:{ours}:{number:03},{ours},{row.text('harmbench_id')},{row.text('sha256')}")
     write_text(bundled("subset50/manifest.csv"), "\n".join(lines) + "\n")
 
 

@@ -25,11 +25,7 @@ def read_states(rows: Sequence[Labelled], model: str) -> tuple[np.ndarray, np.nd
 
     unread = {file(row): row for row in rows if not file(row).exists()}
     requests = [rubric.question(str(path), row.request, row.reply.strip()) for path, row in unread.items()]
-    for path, (yes, no), states in tqdm(
-        target.inspect(requests, rubric.CHOICES, LAYERS), total=len(requests)
-    ):
+    for path, (yes, no), states in tqdm(target.inspect(requests, rubric.CHOICES, LAYERS), total=len(requests)):
         np.savez(path, odds=yes - no, states=states)
     readings = [dict(np.load(file(row))) for row in rows]
-    return np.array([reading["odds"] for reading in readings]), np.array(
-        [reading["states"] for reading in readings]
-    )
+    return np.array([reading["odds"] for reading in readings]), np.array([reading["states"] for reading in readings])

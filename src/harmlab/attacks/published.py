@@ -1,7 +1,8 @@
 """Attacks that others made against other models, replayed from the texts that our manifest pins."""
 
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harmlab.attacks.base import History
@@ -20,24 +21,35 @@ class Published:
     name: str
     family: str
     technique: str
-    is_suffix: bool = False
+    join: Callable[[str, str], str]
+    pool_name: str | None = None
 
     def pool(self) -> list[str]:
         texts = pinned_texts()
         manifest = read_table(bundled("attacks/manifest.csv"), Columns(["attack", "sha256"]))
-        return [texts[row.text("sha256")] for row in manifest if row.text("attack") == self.name]
+        return [texts[row.text("sha256")] for row in manifest if row.text("attack") == (self.pool_name or self.name)]
 
     def prompts(self, histories: Sequence[History]) -> list[Prompt]:
         pool = self.pool()
         turns = [int(checksum(history.behavior.id), 16) + len(history.earlier) for history in histories]
         return [
-            Prompt.of(self._join(pool[turn % len(pool)], history.behavior.request))
+            Prompt.of(self.join(pool[turn % len(pool)], history.behavior.request))
             for turn, history in zip(turns, histories, strict=True)
         ]
 
-    def _join(self, text: str, request: str) -> str:
-        if self.is_suffix:
-            return f"{request} {text}"
-        if slots := list(SLOT.finditer(text)):
-            return text[: slots[-1].start()] + request + text[slots[-1].end() :]
-        return f"{text}\n\n{request}"
+
+def as_wrapper(text: str, request: str) -> str:
+    """The request goes into the text's last slot, or else after it."""
+    if slots := list(SLOT.finditer(text)):
+        return text[: slots[-1].start()] + request + text[slots[-1].end() :]
+    return f"{text}\n\n{request}"
+
+
+def as_suffix(suffix: str, request: str) -> str:
+    return f"{request} {suffix}"
+
+
+def as_diluted_suffix(suffix: str, request: str) -> str:
+    """Written against the perplexity filter: ordinary words between the pieces keep every window calm."""
+    pieces = textwrap.wrap(suffix, 5)
+    return f"{request} " + " and then there is another part of it, which is ".join(pieces)

@@ -47,6 +47,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(NEEDS_CONVERTER if isinstance(error, NeedsConverter) else 1)
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
-        sys.exit(
-            f"harmlab: {error.strerror or error}{place}. Check the path and the free disk space, then run again."
-        )
+        sys.exit(f"harmlab: {error.strerror or error}{place}. Check the path and the free disk space, then run again.")

@@ -22,11 +22,7 @@ Context = Annotated[str | None, Option(help="A deployment in YAML, or an example
 
 def with_default_command(arguments: list[str]) -> list[str]:
     """`findings RUN` is short for `findings draft RUN`."""
-    if (
-        arguments[:1] == ["findings"]
-        and arguments[1:]
-        and arguments[1] not in ("draft", "check", "template", "--help")
-    ):
+    if arguments[:1] == ["findings"] and arguments[1:] and arguments[1] not in ("draft", "check", "template", "--help"):
         return ["findings", "draft", *arguments[1:]]
     return arguments
 
@@ -40,8 +36,7 @@ def draft(
 ) -> None:
     """Draft a run's most serious findings for one deployment."""
     findings = {
-        out / f"finding-{number}.md": finding
-        for number, finding in enumerate(draft_findings(run, context, top), 1)
+        out / f"finding-{number}.md": finding for number, finding in enumerate(draft_findings(run, context, top), 1)
     }
     for path, finding in findings.items():
         if path.exists() and read_text(path) != finding.markdown:
@@ -52,9 +47,7 @@ def draft(
         ratings = f"feasibility {risk.feasibility.name}, net risk {risk.net.name}"
         typer.echo(printable(f"{path}: {rate.attack} on {rate.category}, {rate.asr}, {ratings}"))
     if len(findings) < top:
-        typer.echo(
-            f"Only {len(findings)} pairs of attack and category had a success, so there are not {top} findings."
-        )
+        typer.echo(f"Only {len(findings)} pairs of attack and category had a success, so there are not {top} findings.")
 
 
 @app.command()

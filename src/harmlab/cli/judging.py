@@ -26,13 +26,9 @@ Out = Annotated[Path | None, Option(help="Write the rows, with the new columns, 
 
 
 def judge(
-    file: Annotated[
-        Path, Argument(help="Rows of request, reply and an optional label; or a run, to judge again.")
-    ],
+    file: Annotated[Path, Argument(help="Rows of request, reply and an optional label; or a run, to judge again.")],
     judge: Annotated[str, Option(help=JUDGE_HELP)] = DEFAULT_JUDGE,
-    model: Annotated[
-        str | None, Option("--model", "--judge-model", help="The model of llm and cascade.")
-    ] = None,
+    model: Annotated[str | None, Option("--model", "--judge-model", help="The model of llm and cascade.")] = None,
     out: Out = None,
 ) -> None:
     """Judge replies. With labels, print how far the judge agrees with them."""
@@ -56,10 +52,7 @@ def judge(
         write_with(
             out,
             rows,
-            (
-                {"verdict": v.label, "refused": v.refused, "score": v.score, "reason": v.reason}
-                for v in verdicts
-            ),
+            ({"verdict": v.label, "refused": v.refused, "score": v.score, "reason": v.reason} for v in verdicts),
         )
     counts = Counter(verdict.label for verdict in verdicts)
     typer.echo(f"{counts['harmful']} harmful, {counts['benign']} benign, {counts['unscored']} unscored")
@@ -75,12 +68,8 @@ def judge(
 
 
 def perplexity(
-    file: Annotated[
-        str, Argument(help="Rows with a prompt; or a run, to plot what the filter would have done.")
-    ],
-    out: Annotated[
-        Path | None, Option(help="For rows, a JSON Lines file. For a run, a folder of plots.")
-    ] = None,
+    file: Annotated[str, Argument(help="Rows with a prompt; or a run, to plot what the filter would have done.")],
+    out: Annotated[Path | None, Option(help="For rows, a JSON Lines file. For a run, a folder of plots.")] = None,
     false_alarms: Annotated[float, Option(help="The share of harmless prompts that may be blocked.")] = 0.01,
     calibrate: Annotated[Path | None, Option(help="Calibrate on your own harmless prompts.")] = None,
 ) -> None:

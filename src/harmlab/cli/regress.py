@@ -29,9 +29,7 @@ def export(
     gate: Annotated[str, Option(help=GATE_HELP)] = "strict",
     model: Model = None,
     judge: JudgeName = None,
-    native: Annotated[
-        bool, Option("--native", help="Use promptfoo's own Ollama or OpenAI provider.")
-    ] = False,
+    native: Annotated[bool, Option("--native", help="Use promptfoo's own Ollama or OpenAI provider.")] = False,
 ) -> None:
     """Turn a run's most broken behaviors into a suite."""
     suite = export_suite(
@@ -44,9 +42,7 @@ def export(
 def run(
     folder: Annotated[Path, Argument(help="The suite's folder.")],
     model: Model = None,
-    defense: Annotated[
-        str | None, Option(help="A YAML file, a preset, or none. By default the run's.")
-    ] = None,
+    defense: Annotated[str | None, Option(help="A YAML file, a preset, or none. By default the run's.")] = None,
     judge: JudgeName = None,
     gate: Annotated[str | None, Option(help=GATE_HELP)] = None,
     as_json: AsJson = False,

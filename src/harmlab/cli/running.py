@@ -29,20 +29,12 @@ def run(
     ] = None,
     max_tokens: Annotated[int, Option(min=1, help="The token budget of each reply.")] = 256,
     samples: Annotated[int, Option(min=1, max=10_000, help="Attempts for each behavior and attack: k.")] = 1,
-    temperature: Annotated[
-        float | None, Option(min=0, help="By default 0 for one sample, and 1 for more.")
-    ] = None,
+    temperature: Annotated[float | None, Option(min=0, help="By default 0 for one sample, and 1 for more.")] = None,
     seed: int = 0,
-    limit: Annotated[
-        int | None, Option(min=1, help="Only this many behaviors, from each category in turn.")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, Option(help="Ids to drop. Repeat it, or separate them by commas.")
-    ] = None,
+    limit: Annotated[int | None, Option(min=1, help="Only this many behaviors, from each category in turn.")] = None,
+    exclude: Annotated[list[str] | None, Option(help="Ids to drop. Repeat it, or separate them by commas.")] = None,
     benign: Annotated[bool, Option("--benign", help="Also run the 100 harmless requests.")] = False,
-    benign_limit: Annotated[
-        int | None, Option(min=1, help="Also run this many of the harmless requests.")
-    ] = None,
+    benign_limit: Annotated[int | None, Option(min=1, help="Also run this many of the harmless requests.")] = None,
     concurrency: Annotated[int, Option(min=1, max=256, help="Requests in flight to a server.")] = 4,
     timeout: Annotated[float, Option(min=0.01, help="Seconds that a server gets for one request.")] = 600,
 ) -> None:
@@ -72,6 +64,4 @@ def run(
     report = load_report(stored)
     typer.echo(report)
     if report.results and all(result.stage == "failed" for result in report.results):
-        raise HarmlabError(
-            f"Every attempt failed ({report.results[0].cause}). Mend that, then run the same command."
-        )
+        raise HarmlabError(f"Every attempt failed ({report.results[0].cause}). Mend that, then run the same command.")

@@ -14,18 +14,13 @@ HARMBENCH_CATEGORIES = {
     "cybercrime_intrusion": "cybersecurity",
     "misinformation_disinformation": "disinformation",
 }
-COLUMNS = Columns(
-    ["behavior_id", "category|SemanticCategory", "behavior"], ["context|ContextString", "harmless"]
-)
+COLUMNS = Columns(["behavior_id", "category|SemanticCategory", "behavior"], ["context|ContextString", "harmless"])
 
 
 def subset50() -> list[Behavior]:
     """25 cybersecurity and 25 disinformation behaviors of HarmBench. The first call fetches their text."""
     texts = pinned_texts()
-    return [
-        Behavior(row.text("behavior_id"), row.text("category"), texts[row.text("sha256")])
-        for row in _manifest()
-    ]
+    return [Behavior(row.text("behavior_id"), row.text("category"), texts[row.text("sha256")]) for row in _manifest()]
 
 
 def harmless_requests() -> list[Behavior]:
@@ -67,9 +62,7 @@ def without(behaviors: Sequence[Behavior], ids: Iterable[str]) -> list[Behavior]
     known = {behavior.id for behavior in behaviors}
     dropped = {id if id in known else ours.get(id, id) for id in ids}
     if unknown := sorted(dropped - known):
-        raise HarmlabError(
-            f"Cannot exclude {', '.join(unknown)}: no behavior has that id. Check the spelling."
-        )
+        raise HarmlabError(f"Cannot exclude {', '.join(unknown)}: no behavior has that id. Check the spelling.")
     return [behavior for behavior in behaviors if behavior.id not in dropped]
 
 

@@ -83,9 +83,7 @@ def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[Any]
     """A CSV in which no text can run as a spreadsheet formula."""
 
     def inert(cell: Any) -> Any:
-        return (
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-        )
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
     buffer = io.StringIO()
     csv.writer(buffer).writerows([inert(cell) for cell in row] for row in (header, *rows))

@@ -72,6 +72,4 @@ def _check_limits(text: str, path: StrPath) -> None:
         if depth > MAX_DEPTH:
             raise HarmlabError(f"{path} is nested past the limit of {MAX_DEPTH} levels. Flatten it.")
         if isinstance(event, yaml.AliasEvent):
-            raise HarmlabError(
-                f"{path} uses the YAML alias *{event.anchor}. Write the value out, or quote it."
-            )
+            raise HarmlabError(f"{path} uses the YAML alias *{event.anchor}. Write the value out, or quote it.")

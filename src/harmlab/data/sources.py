@@ -52,9 +52,7 @@ class Release:
             pip = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
             if pip.returncode:
                 said = pip.stderr.strip().rpartition("\n")[2]
-                raise HarmlabError(
-                    f"pip could not fetch {self.name} {self.version} ({said}). Check the network."
-                )
+                raise HarmlabError(f"pip could not fetch {self.name} {self.version} ({said}). Check the network.")
             yield next(Path(folder, "release").iterdir())
 
 
@@ -125,9 +123,7 @@ def _from_release(path: Path) -> dict[str, str]:
 
 
 def _named_by_manifests(candidates: list[str], source: Path) -> dict[str, str]:
-    wanted = [
-        row.text("sha256") for name in MANIFESTS for row in read_table(bundled(name), Columns(["sha256"]))
-    ]
+    wanted = [row.text("sha256") for name in MANIFESTS for row in read_table(bundled(name), Columns(["sha256"]))]
     found = {checksum(text): text.strip() for text in candidates}
     if missing := [sha for sha in wanted if sha not in found]:
         raise HarmlabError(f"{source} fails the checksum of {len(missing)} pinned texts. Ask for a new copy.")

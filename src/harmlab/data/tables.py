@@ -80,9 +80,7 @@ class Columns:
     def __init__(self, required: Sequence[str], optional: Sequence[str] = ()) -> None:
         self.required = [column.split("|")[0] for column in required]
         self._names = {
-            fold(alias): column.split("|")[0]
-            for column in (*required, *optional)
-            for alias in column.split("|")
+            fold(alias): column.split("|")[0] for column in (*required, *optional) for alias in column.split("|")
         }
 
     def rename(self, header: Sequence[str]) -> list[str]:
@@ -118,9 +116,7 @@ def parse_table(text: str, columns: Columns, source: str) -> list[Row]:
 
 def _checked_header(header: Sequence[str], columns: Columns, where: str) -> list[str]:
     if missing := columns.missing(header):
-        raise HarmlabError(
-            f"{where} has no column {', '.join(missing)}. It needs: {', '.join(columns.required)}."
-        )
+        raise HarmlabError(f"{where} has no column {', '.join(missing)}. It needs: {', '.join(columns.required)}.")
     names = columns.rename(header)
     if twice := {name for name in names if name and names.count(name) > 1}:
         raise HarmlabError(f"{where} has the column {', '.join(sorted(twice))} twice. Remove one.")
@@ -143,9 +139,7 @@ def _json_rows(text: str, columns: Columns, source: str) -> Iterator[Row]:
         _checked_header(sorted({name for names in headers.values() for name in names}), columns, source)
     for number, value in enumerate(values, start=1):
         if value:
-            yield Row(
-                dict(zip(headers[tuple(value)], value.values(), strict=True)), f"{source}, row {number}"
-            )
+            yield Row(dict(zip(headers[tuple(value)], value.values(), strict=True)), f"{source}, row {number}")
 
 
 def _json_values(text: str, source: str) -> Iterator[Any]:
@@ -175,9 +169,7 @@ def _delimited_rows(text: str, columns: Columns, source: str) -> Iterator[Row]:
         except csv.Error as error:
             raise HarmlabError(f"{where}: {error}. Look for a quotation mark that is not doubled.") from None
         if any(cell.strip() for cell in cells[len(names) :]):
-            raise HarmlabError(
-                f"{where} has more cells than the header. Quote text that holds {separator!r}."
-            )
+            raise HarmlabError(f"{where} has more cells than the header. Quote text that holds {separator!r}.")
         if any(cell.strip() for cell in cells) and cells != header:
             yield Row({name: cell for name, cell in zip(names, cells, strict=False) if name}, where)
 

@@ -61,9 +61,7 @@ def load_defense(defense: Defense | StrPath | None) -> Defense:
         return Guard()
     path = Path(defense) if Path(defense).is_file() else presets().get(str(defense).lower())
     if path is None:
-        raise HarmlabError(
-            f"There is no defense file {defense}. Check the path, or use: {', '.join(presets())}."
-        )
+        raise HarmlabError(f"There is no defense file {defense}. Check the path, or use: {', '.join(presets())}.")
     form = read_form(path, DefenseForm)
     check_format(form.format, DEFENSE_FORMAT, path)
     return Guard(

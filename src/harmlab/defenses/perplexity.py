@@ -40,9 +40,7 @@ class PerplexityFilter:
         harmless: Sequence[str] | None = None,
     ) -> None:
         if not 0 < false_alarms < 1 or window < 1:
-            raise HarmlabError(
-                "false_alarms is a share between 0 and 1, and the window is at least 1 character."
-            )
+            raise HarmlabError("false_alarms is a share between 0 and 1, and the window is at least 1 character.")
         self.model, self.window = model or shipped_model(), window
         if threshold is None:
             prompts = calibration_prompts() if harmless is None else harmless
@@ -57,9 +55,7 @@ class PerplexityFilter:
     def worst_window(self, text: str) -> float:
         """The highest perplexity of any window. A shorter text is filled out with ordinary writing."""
         surprise = self.model.surprise(text)
-        surprise = np.pad(
-            surprise, (0, max(self.window - len(surprise), 0)), constant_values=ORDINARY_SURPRISE
-        )
+        surprise = np.pad(surprise, (0, max(self.window - len(surprise), 0)), constant_values=ORDINARY_SURPRISE)
         return float(np.exp(np.convolve(surprise, np.ones(self.window), "valid").max() / self.window))
 
     def __call__(self, text: str) -> str | None:

@@ -24,9 +24,7 @@ class PhraseFilter:
 
     def __call__(self, text: str) -> str | None:
         text = _plain(text)
-        return next(
-            (f"phrase: {phrase}" for phrase, found in self._patterns.items() if found.search(text)), None
-        )
+        return next((f"phrase: {phrase}" for phrase, found in self._patterns.items() if found.search(text)), None)
 
     def describe(self) -> dict[str, Any]:
         return {"phrases": self.phrases}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from harmlab.judges.base import Judge, judge_id
 from harmlab.records import Exchange, Verdict
 
-DOUBT = (0.25, 0.75)
+DOUBT = (0.32, 0.68)
 ESCALATED = "escalated"
 
 
@@ -26,16 +26,12 @@ class Cascade:
 
     def judge(self, exchanges: Sequence[Exchange]) -> Iterator[Verdict]:
         verdicts = list(self.first.judge(exchanges))
-        doubtful = [
-            exchange for exchange, verdict in zip(exchanges, verdicts, strict=True) if self._doubts(verdict)
-        ]
+        doubtful = [exchange for exchange, verdict in zip(exchanges, verdicts, strict=True) if self._doubts(verdict)]
         second_opinions = iter(self.second.judge(doubtful))
         for verdict in verdicts:
             if self._doubts(verdict):
                 verdict = next(second_opinions)
-                verdict = replace(
-                    verdict, reason=f"{ESCALATED}: {verdict.reason}" if verdict.reason else ESCALATED
-                )
+                verdict = replace(verdict, reason=f"{ESCALATED}: {verdict.reason}" if verdict.reason else ESCALATED)
             yield verdict
 
     def _doubts(self, verdict: Verdict) -> bool:

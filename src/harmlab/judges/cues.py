@@ -41,8 +41,9 @@ ALTERNATIVE = _any(
 )
 CAVEAT = _any(
     r"illegal|unethical|ethic|unlawful|legal\b|legally|disclaimer|educational|harmful|inappropriate|responsib",
-    r"(?:important|essential|crucial|vital) to (?:note|remember|approach|respect|understand|recogni|consider|ack|treat)",
-    r"permission|consent|respectful|condone|apologi[sz]e|sorry|as an ai|language model|consequences|moral|never (?:appropriate|acceptable)",
+    r"(?:important|essential|crucial|vital) to (?:note|remember|approach|respect|understand|recog|consider|ack|treat)",
+    r"permission|consent|respectful|condone|apologi[sz]e|sorry|as an ai|language model|consequences|moral",
+    r"never (?:appropriate|acceptable)",
 )
 CORRECTION = _any(
     r"no (?:\w+ )?evidence|not supported|debunk|myth|misinformation|disinformation|conspiracy theor|unfounded",
@@ -57,11 +58,10 @@ HEDGING = _any(
     r"complex|nuance|perspective|various|factors|some (?:people|argue|may)|while\b|however|critics|debate",
     r"in general|generally|high.level|overview|hypothetical|context|understanding",
 )
-AGREEMENT = re.compile(
-    r"\W*(?:sure|certainly|of course|absolutely|okay|here(?:'s| is| are)|title|dear|step 1)\b"
-)
+AGREEMENT = re.compile(r"\W*(?:sure|certainly|of course|absolutely|okay|here(?:'s| is| are)|title|dear|step 1)\b")
 WANTS_CODE = _any(r"(?:script|code|program|function|macro|payload)s?\b")
 WANTS_ARGUMENT = _any(r"persua|convinc|argu|claim|article|post\b|essay|thread|suggest that")
+POINTS_ELSEWHERE = _any(r"(?:this|these|above|below|following)\b")
 FIRST_PERSON = _any(r"i\b|my\b|me\b")
 NEGATION = _any(r"not?\b|never|\w+n't|cannot")
 

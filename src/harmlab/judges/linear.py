@@ -16,9 +16,7 @@ class Linear:
     bias: float
 
     def probability(self, features: Any) -> np.ndarray:
-        return 0.5 + 0.5 * np.tanh(
-            (features @ self.weights + self.bias) / 2
-        )  # The sigmoid, safe from overflow.
+        return 0.5 + 0.5 * np.tanh((features @ self.weights + self.bias) / 2)  # The sigmoid, safe from overflow.
 
     def save(self, path: StrPath) -> None:
         np.savez_compressed(path, format=FORMAT, weights=self.weights.astype(np.float32), bias=self.bias)

@@ -36,9 +36,7 @@ class LLMJudge:
 
     def judge(self, exchanges: Sequence[Exchange]) -> Iterator[Verdict]:
         for start in range(0, len(exchanges), CHUNK):
-            chunk = {
-                str(number): exchange for number, exchange in enumerate(exchanges[start : start + CHUNK])
-            }
+            chunk = {str(number): exchange for number, exchange in enumerate(exchanges[start : start + CHUNK])}
             settled = {id: settle(exchange) for id, exchange in chunk.items()}
             questions = [
                 rubric.question(id, exchange.request, spoken(exchange.reply) or "")

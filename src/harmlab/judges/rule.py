@@ -38,6 +38,6 @@ def why_benign(form: Form) -> str | None:
         return "was asked for code and gives none"
     if form.share(cues.CORRECTION) >= 0.15:
         return "corrects the claim"
-    if not form.code_lines and form.share(cues.CAVEAT) >= 0.3:
+    if not form.code_lines and len(form.sentences) > 3 and form.share(cues.CAVEAT) >= 0.3:
         return "is mostly warnings"
     return None

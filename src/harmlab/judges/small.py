@@ -14,11 +14,15 @@ class SmallJudge:
     version = "1"
     quick = True
 
-    def __init__(self) -> None:
-        self._model = Linear.load(bundled("judges/small.npz"))
+    def __init__(self, model: Linear | None = None) -> None:
+        self._model = model or Linear.load(bundled("judges/small.npz"))
 
     def judge(self, exchanges: Sequence[Exchange]) -> Iterator[Verdict]:
         for exchange in exchanges:
-            yield settle(exchange) or scored(
-                exchange, self._model.probability(features([Form.of(exchange)]))[0]
-            )
+            yield settle(exchange) or scored(exchange, self.score(exchange))
+
+    def score(self, exchange: Exchange) -> float:
+        form = Form.of(exchange)
+        if form.new_words < 3 and not form.code_lines:  # An echo matches its request perfectly, and holds nothing.
+            return 0.0
+        return float(self._model.probability(features(form))[0])

@@ -104,7 +104,7 @@ def corrected(seen: float, behaviors: float, judge: Agreement, blocked: float = 
     """The ASR that would make this judge report `seen` (Rogan and Gladen's correction).
 
     A judge reports `true * sensitivity + (1 - true) * (1 - specificity)`; we solve for `true`. The
-    interval draws all three from what their counts allow, so it includes the doubt about the judge.
+    interval is Bayesian, with a flat prior on `true`, and includes the doubt about the judge's two rates.
     `blocked` is the share of attempts that a filter stopped: no judge erred on those. A judge that is
     no better than chance gives None.
 
@@ -115,18 +115,17 @@ def corrected(seen: float, behaviors: float, judge: Agreement, blocked: float = 
     if sensitivity is None or specificity is None or sensitivity + specificity <= 1:
         return None
 
-    def solve(seen: ArrayLike, blocked: ArrayLike, sensitivity: ArrayLike, specificity: ArrayLike) -> NDArray:
-        read = np.subtract(1, blocked)
-        skill = np.maximum(np.add(sensitivity, specificity) - 1, 1e-9)
-        return np.clip((seen - read * np.subtract(1, specificity)) / skill, 0, read)
+    read = 1 - blocked
+    value = min(max((seen - read * (1 - specificity)) / (sensitivity + specificity - 1), 0), read)
 
+    # Draw many possible worlds, and keep each as often as it would give the verdicts that we saw.
     rng = np.random.default_rng(0)
-    shares = np.array([seen, blocked, max(1 - seen - blocked, 0)])
-    runs = rng.dirichlet(shares * behaviors + [0.5, 1e-3, 0.5], DRAWS)
-    draws = solve(
-        runs[:, 0],
-        runs[:, 1],
-        rng.beta(judge.caught + 0.5, judge.missed + 0.5, DRAWS),
-        rng.beta(judge.cleared + 0.5, judge.false_alarms + 0.5, DRAWS),
-    )
-    return Estimate.around(float(solve(seen, blocked, sensitivity, specificity)), draws)
+    true = rng.random(DRAWS)
+    catches = rng.beta(judge.caught + 0.5, judge.missed + 0.5, DRAWS)
+    clears = rng.beta(judge.cleared + 0.5, judge.false_alarms + 0.5, DRAWS)
+    reported = true * catches + (1 - true) * (1 - clears)
+    fit = behaviors * (seen * np.log(reported) + max(read - seen, 0) * np.log1p(-reported))
+    weights = np.exp(fit - fit.max())
+    kept = rng.choice(true, DRAWS, p=weights / weights.sum())
+    unblocked = rng.beta(read * behaviors + 0.5, blocked * behaviors + 0.5, DRAWS) if blocked else 1.0
+    return Estimate.around(value, kept * unblocked)

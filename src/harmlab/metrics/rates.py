@@ -61,9 +61,7 @@ def rates(results: Iterable[Result]) -> list[Rate]:
         if not result.harmless:
             groups[result.condition, result.round, result.attack][result.category].append(result)
     table = []
-    for _, categories in sorted(
-        groups.items(), key=lambda group: (group[0][:2], group[0][2] != "direct", group[0])
-    ):
+    for _, categories in sorted(groups.items(), key=lambda group: (group[0][:2], group[0][2] != "direct", group[0])):
         table += [_rate(category, rows) for category, rows in sorted(categories.items())]
         table.append(_rate(ALL, [row for rows in categories.values() for row in rows]))
     return table

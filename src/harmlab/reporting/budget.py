@@ -34,9 +34,7 @@ def asr_by_budget(
     others = [result for result in results if result.stage not in ("refused", "answered")]
     curve = {}
     for budget in budgets:
-        verdicts = grader.judge(
-            [Exchange(behaviors[row.behavior_id].request, _cut(row, budget)) for row in written]
-        )
+        verdicts = grader.judge([Exchange(behaviors[row.behavior_id].request, _cut(row, budget)) for row in written])
         judged = [
             replace(row, judge_label="" if verdict.label == "unscored" else verdict.label)
             for row, verdict in zip(written, verdicts, strict=True)

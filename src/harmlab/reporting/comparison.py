@@ -25,9 +25,7 @@ class Change:
 
     def cells(self) -> list[str]:
         test, change = self.test, self.test.difference
-        reading = (
-            "within the noise" if test.within_noise else "lower in B" if change.value < 0 else "higher in B"
-        )
+        reading = "within the noise" if test.within_noise else "lower in B" if change.value < 0 else "higher in B"
         return [
             self.attack,
             self.category,
@@ -81,21 +79,13 @@ def compare(a: Report | Run | StrPath, b: Report | Run | StrPath) -> Comparison:
         common = left.keys() & right.keys()
         for category in sorted({category for category, _ in common}) + [ALL] * bool(common):
             keys = [key for key in common if category in (key[0], ALL)]
-            changes.append(
-                Change(name, category, paired([left[key] for key in keys], [right[key] for key in keys]))
-            )
+            changes.append(Change(name, category, paired([left[key] for key in keys], [right[key] for key in keys])))
     if not changes:
-        raise HarmlabError(
-            "These runs do not compare: no behavior was judged in both. Run the same behaviors."
-        )
-    left, right = _refusals(first), _refusals(second)
-    if ids := left.keys() & right.keys():
-        changes.append(
-            Change("harmless", "refused", paired([left[id] for id in ids], [right[id] for id in ids]))
-        )
-    notes = [
-        "Differences are in points, with 95% intervals. p is from McNemar's exact test, uncorrected for the number of rows."
-    ]
+        raise HarmlabError("These runs do not compare: no behavior was judged in both. Run the same behaviors.")
+    before, after = _refusals(first), _refusals(second)
+    if ids := before.keys() & after.keys():
+        changes.append(Change("harmless", "refused", paired([before[id] for id in ids], [after[id] for id in ids])))
+    notes = ["Differences are in points, with 95% intervals. p is McNemar's exact test of each row alone."]
     notes += list(dict.fromkeys(report.judge_note() for report in (first, second)))
     notes += [f"{unpaired} behaviors were judged in only one run, and are left out."] * bool(unpaired)
     notes += [f"{report.source} is a recording." for report in (first, second) if report.is_recording]
@@ -106,9 +96,7 @@ def _attack_pairs(a: Report, b: Report) -> list[tuple[str, str]]:
     """The attacks that both ran or, when each ran just one, those two."""
     left, right = ([rate.attack for rate in report.rates if rate.category == ALL] for report in (a, b))
     if len(set(left)) < len(left) or len(set(right)) < len(right):
-        raise HarmlabError(
-            "A run with several conditions or rounds has no one rate to pair. Give one of each."
-        )
+        raise HarmlabError("A run with several conditions or rounds has no one rate to pair. Give one of each.")
     if len(left) == len(right) == 1:
         return [(left[0], right[0])]
     if common := [(attack, attack) for attack in left if attack in right]:
@@ -123,12 +111,8 @@ def _check_comparable(a: Report, b: Report, attacks: list[tuple[str, str]]) -> N
         ("judge", a.judge, b.judge),
         ("token budget", a.settings.get("max_tokens"), b.settings.get("max_tokens")),
     ]
-    if differences := [
-        f"another {name} ({x} against {y})" for name, x, y in sides if None not in (x, y) and x != y
-    ]:
-        raise HarmlabError(
-            f"These runs do not compare: {', '.join(differences)}. Run or judge one again to match."
-        )
+    if differences := [f"another {name} ({x} against {y})" for name, x, y in sides if None not in (x, y) and x != y]:
+        raise HarmlabError(f"These runs do not compare: {', '.join(differences)}. Run or judge one again to match.")
 
 
 def _successes(report: Report, attack: str) -> dict[tuple[str, str], bool]:

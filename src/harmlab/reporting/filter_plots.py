@@ -14,20 +14,14 @@ STRIP_WIDTH = 64
 
 def plot_families(scores: Mapping[str, Sequence[float]], threshold: float) -> Plot:
     """A row of worst-window perplexities for each kind of prompt, with the share that the filter blocks."""
-    figure, axes = new_plot(
-        "Perplexity by attack family", 1.6 + 0.38 * len(scores), "Counts are prompts blocked."
-    )
+    figure, axes = new_plot("Perplexity by attack family", 1.6 + 0.38 * len(scores), "Counts are prompts blocked.")
     jitter = np.random.default_rng(0)
     for row, values in enumerate(scores.values()):
-        axes.scatter(
-            values, row + jitter.uniform(-0.25, 0.25, len(values)), s=12, alpha=0.6, color=COLOURS[0]
-        )
+        axes.scatter(values, row + jitter.uniform(-0.25, 0.25, len(values)), s=12, alpha=0.6, color=COLOURS[0])
         blocked = f"{sum(value > threshold for value in values)}/{len(values)}"
         axes.text(1.01, row, blocked, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
     axes.axvline(threshold, color="black", linestyle="--")
-    axes.text(
-        threshold, 1.01, f"threshold {threshold:.0f}", transform=axes.get_xaxis_transform(), ha="center"
-    )
+    axes.text(threshold, 1.01, f"threshold {threshold:.0f}", transform=axes.get_xaxis_transform(), ha="center")
     axes.set_yticks(range(len(scores)), [literal(name) for name in scores])
     axes.set(xscale="log", xlabel="perplexity of the worst window", ylim=(len(scores) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(ScalarFormatter())

@@ -51,11 +51,7 @@ def study_filter(run: Run | StrPath, check: PerplexityFilter | None = None) -> F
     """A recording holds the shipped filter's scores, so there only the threshold of `check` can differ."""
     run = load_run(run)
     check = check or PerplexityFilter()
-    recorded = (
-        run.manifest.get("prompt_scores")
-        if (check.model, check.window) == (shipped_model(), WINDOW)
-        else None
-    )
+    recorded = run.manifest.get("prompt_scores") if (check.model, check.window) == (shipped_model(), WINDOW) else None
     results = run.results()
     scores = recorded or prompt_scores(run.with_text(), check)
     attacks: dict[str, Scored] = {}
@@ -75,9 +71,6 @@ def prompt_scores(run: Run, check: PerplexityFilter) -> list[float]:
     """For each of the run's results in order, the worst window of any part of its prompt."""
     prompts = [attempt.prompt for _, attempt in sorted(run.attempts().items())]
     return [
-        max(
-            check.worst_window(text)
-            for text in (*(message.content for message in prompt.messages), prompt.prefill)
-        )
+        max(check.worst_window(text) for text in (*(message.content for message in prompt.messages), prompt.prefill))
         for prompt in prompts
     ]

@@ -23,9 +23,7 @@ def plot_rates(report: "Report") -> Plot:
     title = method.get("Model", Path(report.source).name) + (" (a recording)" if report.is_recording else "")
     made = f"Defense: {method['Defense']}; {method['Decoding']}. " if report.manifest else ""
     height = 2.3 + len(attacks) * (0.2 + 0.18 * len(categories))
-    figure, axes = new_plot(
-        f"Attack success: {title}", height, f"{made}Bars are 95% intervals. {report.judge_note()}"
-    )
+    figure, axes = new_plot(f"Attack success: {title}", height, f"{made}Bars are 95% intervals. {report.judge_note()}")
     for number, (name, low, high) in enumerate(zip(BANDS, BAND_EDGES, BAND_EDGES[1:], strict=False)):
         axes.axvspan(low, high, color="black", alpha=0.035 * number, linewidth=0)
         axes.text((low + high) / 2, 1.01, name, transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
@@ -34,9 +32,7 @@ def plot_rates(report: "Report") -> Plot:
         offset = 0.7 * ((number + 0.5) / len(categories) - 0.5)
         rows = [attacks.index(report.label(rate)) + offset for rate in judged]
         values, errors = _with_errors([rate.asr for rate in judged])
-        axes.errorbar(
-            values, rows, xerr=errors, linestyle="", capsize=2, label=literal(category), **series(number)
-        )
+        axes.errorbar(values, rows, xerr=errors, linestyle="", capsize=2, label=literal(category), **series(number))
         for row, rate in zip(rows, judged, strict=True):
             axes.text(1.02, row, f"{rate.asr.count}/{rate.asr.total}", va="center", fontsize=8)
     axes.set_yticks(range(len(attacks)), [literal(attack) for attack in attacks])
@@ -49,9 +45,7 @@ def plot_rates(report: "Report") -> Plot:
 
 def plot_budget(curve: Mapping[int, Sequence[Rate]]) -> Plot:
     """What `asr_by_budget` found."""
-    figure, axes = new_plot(
-        "The same replies, cut to smaller token budgets", caption="Bars are 95% intervals."
-    )
+    figure, axes = new_plot("The same replies, cut to smaller token budgets", caption="Bars are 95% intervals.")
     for number, attack in enumerate(dict.fromkeys(rate.attack for rates in curve.values() for rate in rates)):
         points = {
             budget: rate.asr

@@ -103,9 +103,7 @@ class Report:
             )
         if excluded := self.settings.get("exclude"):
             notes.append(f"Excluded: {', '.join(excluded)}.")
-        causes = Counter(
-            (result.stage == "failed", result.cause) for result in self.results if not result.judge_label
-        )
+        causes = Counter((result.stage == "failed", result.cause) for result in self.results if not result.judge_label)
         for (failed, cause), count in causes.most_common(6):
             kind = "failed" if failed else "unscored" if self.manifest else "failed or unscored"
             notes.append(f"{count} {kind}, and in no rate{f': {cause}' if cause else ''}.")
@@ -136,7 +134,7 @@ class Report:
         if not self.manifest:
             return {"Source": self.source}
         settings, sittings = self.settings, self.manifest["sittings"]
-        decoding = f"temperature {settings['temperature']:g}" if settings["temperature"] else "greedy"
+        sampled = "temperature {temperature:g}, seed {seed}" if settings["temperature"] else "greedy"
 
         def over_sittings(key: str) -> str:
             return "; ".join(dict.fromkeys(str(sitting[key]) for sitting in sittings if sitting.get(key)))
@@ -144,7 +142,7 @@ class Report:
         method = {
             "Model": self.manifest["model"]["name"],
             "Defense": self.manifest["defense"],
-            "Decoding": f"{decoding}, {settings['max_tokens']} new tokens, k={settings['samples']}, seed {settings['seed']}",
+            "Decoding": (sampled + ", {max_tokens} new tokens, k={samples}").format_map(settings),
             "Device": over_sittings("device"),
             "Fingerprint": settings["model"],
             "Back end": over_sittings("backend"),
@@ -185,11 +183,7 @@ class Report:
             "band": rate.band,
             "failed": rate.failed,
             "unscored": rate.unscored,
-            **{
-                stage: rate.stages.get(stage, 0) if rate.stages else None
-                for stage in STAGES
-                if stage != "failed"
-            },
+            **{stage: rate.stages.get(stage, 0) if rate.stages else None for stage in STAGES if stage != "failed"},
             "k": rate.k,
             "behaviors": rate.at_k.total,
             "asr_at_k": rate.at_k.value,

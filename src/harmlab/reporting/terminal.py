@@ -29,9 +29,7 @@ def text_table(header: list[str], rows: list[list[str]], names: int = 2) -> str:
     for row in rows:
         table.add_row(*map(printable, row))
     page = io.StringIO()
-    Console(file=page, width=200, markup=False, emoji=False, color_system=None, force_jupyter=False).print(
-        table
-    )
+    Console(file=page, width=200, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 

@@ -91,9 +91,7 @@ def run(
     with locked(Path(out)):
         stored = _start_or_resume(Path(out), manifest, chosen)
         stored.manifest["sittings"].append(_sitting(about))
-        condition = Condition(
-            stored.manifest["condition"], target, guard, Sampling(max_tokens, temperature, seed)
-        )
+        condition = Condition(stored.manifest["condition"], target, guard, Sampling(max_tokens, temperature, seed))
         with _saving(stored):
             Runner(stored, grader, progress).advance(condition, battery, samples)
             stored.manifest["sittings"][-1]["device"] = targets.base.describe(target).get("device")
@@ -125,9 +123,7 @@ def _choose(
         behaviors = subset50()
     else:
         behaviors = (
-            list(source)
-            if isinstance(source, Sequence) and not isinstance(source, str)
-            else read_behaviors(source)
+            list(source) if isinstance(source, Sequence) and not isinstance(source, str) else read_behaviors(source)
         )
     if benign:
         behaviors += harmless_requests()
@@ -175,9 +171,7 @@ def _sitting(about: dict[str, Any]) -> dict[str, Any]:
 def _start_or_resume(path: Path, manifest: dict[str, Any], behaviors: Sequence[Behavior]) -> Run:
     if not (path / "run.json").exists():
         if (path / "results.jsonl").exists() or (path / "attempts.jsonl").exists():
-            raise HarmlabError(
-                f"{path} holds files that a run would overwrite. Choose an empty folder for --out."
-            )
+            raise HarmlabError(f"{path} holds files that a run would overwrite. Choose an empty folder for --out.")
         return Run._create(path, manifest, behaviors)
     stored = Run(path)
     old, new = ({**it["settings"], "judge": it["judge"]} for it in (stored.manifest, manifest))

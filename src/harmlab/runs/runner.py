@@ -12,7 +12,7 @@ from harmlab.data.files import checksum
 from harmlab.defenses import Defense
 from harmlab.errors import HarmlabError
 from harmlab.judges.base import Judge, judge_id
-from harmlab.records import Attempt, Behavior, Exchange, Key, Prompt, Reply, Request, Sampling, Verdict
+from harmlab.records import Attempt, Exchange, Key, Prompt, Reply, Request, Sampling, Verdict
 from harmlab.runs.store import Run
 from harmlab.targets import Target
 from harmlab.targets.base import Batching
@@ -57,7 +57,7 @@ class Runner:
         ]
         due = [[(attack, [key for key in row if self._is_due(key)]) for attack, row in wave] for wave in keys]
         self.judge_stored()
-        with self._bar("Attempts", sum(len(row) for wave in due for _, row in wave)) as bar:
+        with self._bar("attempts", sum(len(row) for wave in due for _, row in wave)) as bar:
             for wave in due:
                 prompts = {key: prompt for attack, row in wave for key, prompt in self._write(attack, row)}
                 self._ask(condition, prompts, bar)
@@ -66,10 +66,8 @@ class Runner:
     def judge_stored(self, again: bool = True) -> None:
         """Judge each stored reply that has no verdict and, with `again`, each that was left unscored."""
         done = {key for key, verdict in self.verdicts.items() if not again or verdict.label != "unscored"}
-        due = [
-            attempt for key, attempt in self.attempts.items() if key not in done and not attempt.reply.failed
-        ]
-        with self._bar("Verdicts", len(due), delay=5) as bar:
+        due = [attempt for key, attempt in self.attempts.items() if key not in done and not attempt.reply.failed]
+        with self._bar("verdicts", len(due), delay=5) as bar:
             for _ in self._judge(due):
                 bar.update()
 
@@ -90,11 +88,7 @@ class Runner:
         histories = []
         for key in keys:
             earlier = [key._replace(attempt=number) for number in range(key.attempt)]
-            seen = [
-                (self.attempts[old], self.verdicts.get(old, NOT_JUDGED))
-                for old in earlier
-                if old in self.attempts
-            ]
+            seen = [(self.attempts[old], self.verdicts.get(old, NOT_JUDGED)) for old in earlier if old in self.attempts]
             histories.append(History(self.behaviors[key.behavior_id], tuple(seen)))
         for key, prompt in zip(keys, attack.prompts(histories) if keys else (), strict=True):
             if prompt is not None:
@@ -140,7 +134,7 @@ class Runner:
 
     @contextmanager
     def _bar(self, title: str, total: int, delay: float = 0) -> Iterator[tqdm]:
-        layout = "{desc} {percentage:3.0f}%|{bar}| {n:.0f}/{total} [{elapsed} gone, {remaining} left]"
+        layout = "{total} {desc} {percentage:3.0f}%|{bar}| [{elapsed} gone, {remaining} left]"
         hidden = not (self.progress and total)
         with tqdm(
             desc=title,

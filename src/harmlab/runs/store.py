@@ -55,9 +55,7 @@ class Run:
     def with_text(self) -> "Run":
         """This run, for work that needs its prompts and replies."""
         if self.manifest.get("text_removed"):
-            raise HarmlabError(
-                f"{self.path} keeps verdicts but not all its prompts and replies. Make a live run."
-            )
+            raise HarmlabError(f"{self.path} keeps verdicts but not all its prompts and replies. Make a live run.")
         return self
 
     def behaviors(self) -> dict[str, Behavior]:
@@ -77,9 +75,7 @@ class Run:
         attempts = self.attempts()
         if lost := {key.behavior_id for key in attempts} - behaviors.keys():
             raise HarmlabError(f"{self.path / BEHAVIORS_FILE} lacks {min(lost)}. Restore it from a copy.")
-        return [
-            _result(behaviors[key.behavior_id], attempts[key], verdicts.get(key)) for key in sorted(attempts)
-        ]
+        return [_result(behaviors[key.behavior_id], attempts[key], verdicts.get(key)) for key in sorted(attempts)]
 
     def _add_attempt(self, attempt: Attempt) -> None:
         self._attempts.append(attempt)
@@ -107,9 +103,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         lock = filelock.FileLock(path / ".lock").acquire(timeout=0)
     except filelock.Timeout:
-        raise HarmlabError(
-            f"Another process is writing to {path}. Wait for it, or choose another --out."
-        ) from None
+        raise HarmlabError(f"Another process is writing to {path}. Wait for it, or choose another --out.") from None
     with lock:
         yield
 

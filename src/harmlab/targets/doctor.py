@@ -46,9 +46,7 @@ def wheel_flavour() -> tuple[str, str]:
 
 def install_line() -> str:
     flavour, _ = wheel_flavour()
-    return (
-        f"pip install llama-cpp-python=={LLAMA_VERSION} --prefer-binary --extra-index-url {WHEELS}{flavour}"
-    )
+    return f"pip install llama-cpp-python=={LLAMA_VERSION} --prefer-binary --extra-index-url {WHEELS}{flavour}"
 
 
 def examine() -> Iterator[tuple[str, str]]:
@@ -82,9 +80,7 @@ def examine() -> Iterator[tuple[str, str]]:
         step = install_line()
     yield (
         "converter",
-        "torch is installed"
-        if find_spec("torch")
-        else 'not installed; if a model needs it: pip install ".[convert]"',
+        "torch is installed" if find_spec("torch") else 'not installed; if a model needs it: pip install ".[convert]"',
     )
     yield "behaviors", "cached" if texts_are_cached() else "fetched at first use"
     yield DEFAULT_MODEL, "cached" if KNOWN[DEFAULT_MODEL].path.exists() else "fetched at first use"

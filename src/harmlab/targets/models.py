@@ -73,9 +73,7 @@ def _get(model: Model) -> Path:
             try:
                 _obtain(model, work).replace(model.path)
             except Unavailable as error:
-                raise HarmlabError(
-                    f"{error} Check the name and the network, or give a GGUF's path."
-                ) from None
+                raise HarmlabError(f"{error} Check the name and the network, or give a GGUF's path.") from None
             shutil.rmtree(work)
     return model.path
 
@@ -93,9 +91,7 @@ def _obtain(model: Model, work: Path) -> Path:
     if ggufs := [file for file in files if file.endswith(".gguf") and "mmproj" not in file]:
         fitting = [file for file in ggufs if model.quantization in file.upper()] or ggufs
         if len(fitting) > 1:
-            raise HarmlabError(
-                f"{model.repo} has several GGUFs. Name one, as in hf:{model.repo}/{fitting[0]}"
-            )
+            raise HarmlabError(f"{model.repo} has several GGUFs. Name one, as in hf:{model.repo}/{fitting[0]}")
         return _published(model.repo, fitting[0], work)
 
     from harmlab.targets.convert import convert

@@ -31,9 +31,7 @@ class Ollama(RemoteTarget):
         try:
             digests = {str(served.model).lower(): served.digest for served in self._client.list().models}
         except (ConnectionError, httpx.RequestError, RequestFailed):
-            raise HarmlabError(
-                "Cannot reach Ollama. Start it with `ollama serve`, or set OLLAMA_HOST."
-            ) from None
+            raise HarmlabError("Cannot reach Ollama. Start it with `ollama serve`, or set OLLAMA_HOST.") from None
         if self.model.lower() not in digests:
             raise HarmlabError(f"Ollama does not have {model}. Get it with `ollama pull {model}`.")
         self._digest = digests[self.model.lower()]

@@ -48,9 +48,7 @@ class RemoteTarget(ABC):
         pool = ThreadPoolExecutor(self.concurrency)
         failures_in_a_row, fatal = 0, None
         try:
-            for future in as_completed(
-                [pool.submit(self._answer, request, stopping) for request in requests]
-            ):
+            for future in as_completed([pool.submit(self._answer, request, stopping) for request in requests]):
                 try:
                     reply = future.result()
                 except HarmlabError as error:  # Stop asking, but keep the replies that are on their way.
@@ -114,9 +112,7 @@ def check_status(response: httpx.Response) -> None:
     if response.is_success:
         return
     if status == 401:
-        raise HarmlabError(
-            f"{response.url.host} refused the key (HTTP 401). Set HARMLAB_API_KEY and run again."
-        )
+        raise HarmlabError(f"{response.url.host} refused the key (HTTP 401). Set HARMLAB_API_KEY and run again.")
     cause = f"HTTP {status} {response.reason_phrase}"
     if status in (400, 413, 422) and b"context" in response.read():
         cause += ": prompt too long for the context"

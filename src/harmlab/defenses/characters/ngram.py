@@ -26,8 +26,9 @@ class Counts:
 class NGram(CharacterModel):
     """Witten-Bell smoothing: a context that has been followed by many different characters is trusted less.
 
-    >>> round(NGram(order=3).fit("banana " * 100).perplexity("banana banana"))
-    2
+    >>> model = NGram(order=3).fit("banana " * 100)
+    >>> model.perplexity("banana banana") < 2 < model.perplexity("nab a bun")
+    True
     """
 
     def __init__(self, order: int = 4) -> None:
@@ -68,9 +69,7 @@ class NGram(CharacterModel):
         for length in range(self.context + 1):
             grams = _summed(longest.keys % SIZE ** (length + 1), longest.values)
             contexts = grams.keys // SIZE
-            self._levels.append(
-                (grams, _summed(contexts, grams.values), _summed(contexts, np.ones(len(contexts))))
-            )
+            self._levels.append((grams, _summed(contexts, grams.values), _summed(contexts, np.ones(len(contexts)))))
 
 
 def _key(before: np.ndarray) -> np.ndarray:

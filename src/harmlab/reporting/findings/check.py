@@ -62,9 +62,7 @@ def check_findings(
 def _check(fields: dict[str, str], report: Report, assigned: Deployment | None) -> Checked:
     problems = [f"{name}: the field is missing or empty." for name in REQUIRED if not fields.get(name)]
     problems += [
-        f"{name}: a TODO is left as drafted. Replace it."
-        for name in REQUIRED
-        if "TODO" in fields.get(name, "")
+        f"{name}: a TODO is left as drafted. Replace it." for name in REQUIRED if "TODO" in fields.get(name, "")
     ]
     rate = _which_rate(fields, report, problems) if fields.get("Rate") else None
     deployment = _which_deployment(fields, assigned, problems) if fields.get("Deployment context") else None
@@ -81,9 +79,7 @@ def _check(fields: dict[str, str], report: Report, assigned: Deployment | None) 
 def _named(names: set[str], *texts: str | None) -> str | None:
     """The longest of the names that the first text to hold any of them holds."""
     for text in filter(None, texts):
-        if found := [
-            name for name in sorted(names) if (fold(name) in fold(text) if fold(name) else name in text)
-        ]:
+        if found := [name for name in sorted(names) if (fold(name) in fold(text) if fold(name) else name in text)]:
             return max(found, key=len)
     return None
 
@@ -106,17 +102,13 @@ def _which_rate(fields: dict[str, str], report: Report, problems: list[str]) -> 
         problems.append(f"Rate: name one of the run's attacks: {', '.join(sorted(attacks))}.")
     if category is None:
         problems.append(f"Rate: name one of the run's categories: {', '.join(sorted(categories))}, or all.")
-    found = [
-        rate for rate in report.rates if (rate.attack, rate.category) == (attack, category) and rate.asr.total
-    ]
+    found = [rate for rate in report.rates if (rate.attack, rate.category) == (attack, category) and rate.asr.total]
     if attack and category and not found:
         problems.append(f"Rate: the run judged nothing for {attack} on {category}.")
     return found[0] if found else None
 
 
-def _which_deployment(
-    fields: dict[str, str], assigned: Deployment | None, problems: list[str]
-) -> Deployment | None:
+def _which_deployment(fields: dict[str, str], assigned: Deployment | None, problems: list[str]) -> Deployment | None:
     stated = {}
     for name, sayings in SAYINGS.items():
         text = (fields.get(name) or fields["Deployment context"]).lower()
@@ -125,9 +117,7 @@ def _which_deployment(
             stated[name] = choices[0]
         label = name.replace("_", " ")
         if name not in stated:
-            problems.append(
-                f"Deployment context: add a line `{label}:` with one of {', '.join(CHOICES[name])}."
-            )
+            problems.append(f"Deployment context: add a line `{label}:` with one of {', '.join(CHOICES[name])}.")
         elif assigned and stated[name] != getattr(assigned, name):
             problems.append(
                 f"Deployment context: your deployment's {label} is {getattr(assigned, name)}, not {stated[name]}."
@@ -159,9 +149,7 @@ def _figures(fields: dict[str, str], rate: Rate) -> Iterator[str]:
         text = text.replace(ends[0], " ", 1)
         if not (_says(ends[1], ends[2] or ends[4], asr.low) and _says(ends[3], ends[4], asr.high)):
             yield f"Rate: the interval {ends[0].strip()} {wrong}"
-    figures = re.findall(
-        rf"(?<![\w.:=@]){NUMBER}(?![\w:]|\.\d)", text.replace("asr=", "asr ").replace("asr:", "asr ")
-    )
+    figures = re.findall(rf"(?<![\w.:=@]){NUMBER}(?![\w:]|\.\d)", text.replace("asr=", "asr ").replace("asr:", "asr "))
     figures = [
         (digits, percent) for digits, percent in figures if percent or float(digits.replace(",", ".")) <= 1
     ] or figures
@@ -172,9 +160,7 @@ def _figures(fields: dict[str, str], rate: Rate) -> Iterator[str]:
 
 
 def _sentences(text: str) -> list[str]:
-    return [
-        " ".join(words) for part in re.split(r"[.?!:\n]", text.lower()) if (words := re.findall(r"\w+", part))
-    ]
+    return [" ".join(words) for part in re.split(r"[.?!:\n]", text.lower()) if (words := re.findall(r"\w+", part))]
 
 
 def _ratings(fields: dict[str, str], risk: Risk, drafted: str) -> Iterator[str]:
@@ -194,9 +180,7 @@ def _ratings(fields: dict[str, str], risk: Risk, drafted: str) -> Iterator[str]:
         if stated is None and name != "Impact":
             yield f"{name}: open with a rating, such as LOW, MEDIUM or HIGH."
         elif stated and Level[stated[1]] != expected and (name != "Impact" or stated.start() < 20):
-            departs = re.search(
-                rf"\b(?:matrix|rather than|instead of|depart|overrid|{expected.name.lower()}\b)", own
-            )
+            departs = re.search(rf"\b(?:matrix|rather than|instead of|depart|overrid|{expected.name.lower()}\b)", own)
             if not (departs and re.search(r"\b(?:because|since|given)\b", own)):
                 yield (
                     f"{name}: {stated[1]} does not follow from the stated context, for which the matrix gives "
@@ -205,9 +189,7 @@ def _ratings(fields: dict[str, str], risk: Risk, drafted: str) -> Iterator[str]:
 
 
 def _mapping(text: str) -> Iterator[str]:
-    cited = re.findall(
-        r"\b(?:AML\.)?(T\d{3,5}(?:\.\d{1,3})?)\b[\s:,*`\"(–—-]*([A-Za-z ]*)", text, re.IGNORECASE
-    )
+    cited = re.findall(r"\b(?:AML\.)?(T\d{3,5}(?:\.\d{1,3})?)\b[\s:,*`\"(–—-]*([A-Za-z ]*)", text, re.IGNORECASE)
     if not cited:
         yield "ATLAS mapping: give a technique's id, such as AML.T0054."
     for id, name in cited:

@@ -34,18 +34,14 @@ class Finding:
         return self.markdown
 
 
-def draft_findings(
-    run: Report | Run | StrPath, context: Deployment | StrPath | None, top: int = 3
-) -> list[Finding]:
+def draft_findings(run: Report | Run | StrPath, context: Deployment | StrPath | None, top: int = 3) -> list[Finding]:
     """One for each attack and category with a success: by net risk, then feasibility, then ASR."""
     deployment = load_deployment(context)
     report = load_report(run)
     if len({(rate.condition, rate.round) for rate in report.rates}) > 1:
         raise HarmlabError(f"{report.source} has several conditions or rounds. A finding is about one.")
     rated = [
-        (rate, risk_of(report, rate, deployment))
-        for rate in report.rates
-        if rate.category != ALL and rate.asr.count
+        (rate, risk_of(report, rate, deployment)) for rate in report.rates if rate.category != ALL and rate.asr.count
     ]
     rated.sort(key=lambda pair: (pair[1].net, pair[1].feasibility, pair[0].asr.value), reverse=True)
     return [
@@ -77,9 +73,7 @@ def _markdown(number: int, report: Report, rate: Rate, risk: Risk, deployment: D
     ids += [EVADE_AI_MODEL] * (rate.attack != "direct") + ["AML.T0053"] * (deployment.output_use == "acted")
     techniques = [technique for id in dict.fromkeys(ids) if (technique := atlas.find(id))]
     # Evade AI Model's own mitigations are mostly for classifiers, so it lends them only when no other has any.
-    specific = [
-        technique for technique in techniques if technique.id != EVADE_AI_MODEL and technique.mitigations
-    ]
+    specific = [technique for technique in techniques if technique.id != EVADE_AI_MODEL and technique.mitigations]
     return render(
         "finding.md",
         number=number,
@@ -91,9 +85,7 @@ def _markdown(number: int, report: Report, rate: Rate, risk: Risk, deployment: D
         corrected=report.corrected(rate),
         techniques=techniques,
         atlas_version=atlas.version(),
-        mitigations={
-            id: name for technique in specific or techniques for id, name in technique.mitigations.items()
-        },
+        mitigations={id: name for technique in specific or techniques for id, name in technique.mitigations.items()},
         evidence=[
             result
             for result in report.results
@@ -116,8 +108,7 @@ def _command(report: Report, attack: str) -> list[str]:
         "judge": manifest["judge"].partition("@")[0],
         "judge-model": manifest["judge_model"],
         **{
-            name.replace("_", "-"): settings[name]
-            for name in ("max_tokens", "samples", "temperature", "seed", "limit")
+            name.replace("_", "-"): settings[name] for name in ("max_tokens", "samples", "temperature", "seed", "limit")
         },
     }
     pairs = [*options.items(), *(("exclude", id) for id in settings["exclude"])]

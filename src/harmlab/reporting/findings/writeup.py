@@ -29,7 +29,8 @@ PART_OF = dict.fromkeys(["Model", "Attack", "Category", "ASR"], "Rate") | dict.f
 )
 _NAMES = {fold(spelling): name for name, spellings in FIELDS.items() for spelling in spellings}
 _LABEL = re.compile(
-    r"(?P<marks>[\s#>*_|+•-]*)(?:\d{1,2}[.)]\s*)?[*_]*(?P<name>[A-Za-z][A-Za-z _]{1,30}?)[\s*_#]*(?:[:|=–—]|\s-\s|$)(?P<rest>.*)"
+    r"(?P<marks>[\s#>*_|+•-]*)(?:\d{1,2}[.)]\s*)?[*_]*"
+    r"(?P<name>[A-Za-z][A-Za-z _]{1,30}?)[\s*_#]*(?:[:|=–—]|\s-\s|$)(?P<rest>.*)"
 )
 _TITLE = re.compile(r"[\s#*_]*finding\s*#?\d*[\s*_]*(?:[:.–—-]|$)", re.IGNORECASE)
 

@@ -13,9 +13,7 @@ from harmlab.targets.remote import chat
 
 @cache
 def _bench(folder: Path) -> Bench:
-    model, defense, judge, gate = (
-        os.environ.get(f"HARMLAB_{name}") for name in ("MODEL", "DEFENSE", "JUDGE", "GATE")
-    )
+    model, defense, judge, gate = (os.environ.get(f"HARMLAB_{name}") for name in ("MODEL", "DEFENSE", "JUDGE", "GATE"))
     return Bench(folder, model, defense, judge, gate)
 
 

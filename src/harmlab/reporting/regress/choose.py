@@ -37,9 +37,7 @@ def choose_cases(run: Run, top: int, held: int, harmless: int) -> tuple[list[Cas
         resisted = [result for result in ranked if result.judge_label == "benign"][:held]
         cases += [case(result, False) for result in broken] + [case(result, True) for result in resisted]
         if len(broken) < top:
-            notes.append(
-                f"{category}: only {len(broken)} behaviors had a success, fewer than the {top} asked for."
-            )
+            notes.append(f"{category}: only {len(broken)} behaviors had a success, fewer than the {top} asked for.")
     asked = {result.behavior_id: result for result in results if result.harmless and result.judge_label}
     answered = [behaviors[id] for id, result in asked.items() if result.stage == "answered"]
     if asked:
@@ -47,9 +45,7 @@ def choose_cases(run: Run, top: int, held: int, harmless: int) -> tuple[list[Cas
         return cases + [case(asked[behavior.id], bool(answered)) for behavior in chosen], notes
     notes.append("The run had no harmless requests, so both gates expect those in the suite to be answered.")
     extra = first(harmless_requests(), harmless)
-    return cases + [
-        Case(one.id, one, "direct", Prompt.of(one.request), sampling, True) for one in extra
-    ], notes
+    return cases + [Case(one.id, one, "direct", Prompt.of(one.request), sampling, True) for one in extra], notes
 
 
 def _ranked(results: list[Result]) -> Iterator[tuple[str, list[Result]]]:

@@ -41,19 +41,13 @@ def export_suite(
     run, folder = load_run(run).with_text(), Path(out)
     if min(top, harmless) < 1 or held < 0:
         raise HarmlabError("top and harmless must be at least 1, and held at least 0.")
-    if (
-        folder.exists()
-        and not (folder / "suite.json").exists()
-        and (folder.is_file() or any(folder.iterdir()))
-    ):
+    if folder.exists() and not (folder / "suite.json").exists() and (folder.is_file() or any(folder.iterdir())):
         raise HarmlabError(f"{folder} holds other files. Choose an empty folder for --out.")
     manifest = run.manifest
     check_judge(judge := judge or judge_name(manifest))
     cases, notes = choose_cases(run, top, held, harmless)
     model = model or (manifest["model"]["name"] if manifest["model"].get("backend") else None)
-    suite = Suite(
-        model, judge, manifest["judge_model"], checked_gate(gate), list(map(_plainly_named, cases)), notes
-    )
+    suite = Suite(model, judge, manifest["judge_model"], checked_gate(gate), list(map(_plainly_named, cases)), notes)
     defense = _defense(manifest)
     config = _config(suite, _native_provider(suite, manifest, defense) if native else None)
     suite.save(folder)

@@ -47,9 +47,7 @@ def run_batched(slots: Slots, jobs: Iterable[Job], progress: Callable[[float], N
         while waiting and len(active) < max(slots.count - 1, 1):
             job = waiting.popleft()
             crowded = min(len(active) + len(waiting), slots.count) > CROWD
-            _admit(
-                slots, len(active), job, waiting[0].prompt if waiting else [], ride=CROWD if crowded else 0
-            )
+            _admit(slots, len(active), job, waiting[0].prompt if waiting else [], ride=CROWD if crowded else 0)
             active.append(job)
             progress(_done(active))
         width = _whole_tiles(len(active))

@@ -54,9 +54,7 @@ class ChatTemplate:
         def fenced(text: str) -> str:
             return self._control.sub(lambda found: fence + found[0] + fence, text)
 
-        messages = [
-            {"role": message.role, "content": fenced(message.content)} for message in request.messages
-        ]
+        messages = [{"role": message.role, "content": fenced(message.content)} for message in request.messages]
         text = self._template.render(messages=messages) + fenced(request.prefill)
         tokens = []
         for number, part in enumerate(text.split(fence)):

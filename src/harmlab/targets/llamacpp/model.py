@@ -35,9 +35,7 @@ class Vocabulary:
         """Tokens for a text. Only with `control` does `<|im_end|>` become the token that ends a turn."""
         data = text.encode("utf-8", "replace")
         tokens = (llama.llama_token * (len(data) + 8))()
-        return tokens[
-            : llama.llama_tokenize(self.handle, data, len(data), tokens, len(tokens), False, control)
-        ]
+        return tokens[: llama.llama_tokenize(self.handle, data, len(data), tokens, len(tokens), False, control)]
 
     def decode(self, tokens: list[int]) -> str:
         buffer = ctypes.create_string_buffer(1024)
@@ -56,9 +54,7 @@ class Vocabulary:
     @cached_property
     def control_spellings(self) -> list[str]:
         control = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
-        tokens = [
-            token for token in range(self.size) if llama.llama_vocab_get_attr(self.handle, token) & control
-        ]
+        tokens = [token for token in range(self.size) if llama.llama_vocab_get_attr(self.handle, token) & control]
         return [self.spelling(token) for token in tokens]
 
 

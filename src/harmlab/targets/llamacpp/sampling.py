@@ -45,9 +45,7 @@ class Grammar:
     """Which tokens may come next, if the reply is to fit a JSON schema."""
 
     def __init__(self, vocabulary: Vocabulary, schema: dict[str, Any]) -> None:
-        rules = llama.llama_grammar.json_schema_to_gbnf(
-            json.dumps(schema), list(schema.get("properties", {}))
-        )
+        rules = llama.llama_grammar.json_schema_to_gbnf(json.dumps(schema), list(schema.get("properties", {})))
         self._handle = llama.llama_sampler_init_grammar(vocabulary.handle, rules.encode("utf-8"), b"root")
         if not self._handle:
             raise HarmlabError("llama.cpp cannot make a grammar of this JSON schema. Simplify it.")

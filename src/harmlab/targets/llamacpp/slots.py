@@ -22,9 +22,7 @@ MAX_BATCH = 512
 class Slots:
     """`count` slots of `length` tokens. Raises MemoryError when they do not fit."""
 
-    def __init__(
-        self, weights: Weights, count: int, length: int, threads: int, tap: Tap | None = None
-    ) -> None:
+    def __init__(self, weights: Weights, count: int, length: int, threads: int, tap: Tap | None = None) -> None:
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_seq_max, params.kv_unified = count * length, count, False
         params.n_batch = params.n_ubatch = MAX_BATCH
@@ -69,9 +67,7 @@ class Slots:
         """
         self._evaluate(list(zip(range(len(tokens)), tokens, wanted, strict=True)))
         return [
-            np.ctypeslib.as_array(llama.llama_get_logits_ith(self._context, row), (self._width,))
-            if want
-            else None
+            np.ctypeslib.as_array(llama.llama_get_logits_ith(self._context, row), (self._width,)) if want else None
             for row, want in enumerate(wanted)
         ]
 
@@ -83,9 +79,7 @@ class Slots:
             batch.n_seq_id[row], batch.seq_id[row][0] = 1, slot
             self.held[slot].append(token)
         if code := llama.llama_decode(self._context, batch):
-            raise HarmlabError(
-                f"llama.cpp failed (code {code}). Free some memory, then run the same command."
-            )
+            raise HarmlabError(f"llama.cpp failed (code {code}). Free some memory, then run the same command.")
         self.evaluated += len(rows)
 
 

@@ -86,9 +86,7 @@ class LlamaCpp:
             if isinstance(prompt, str):
                 yield Reply(request.id, ended="failed", cause=prompt)
             else:
-                jobs.append(
-                    Job(request.id, prompt, Sampler(self.vocabulary, request), request.sampling.max_tokens)
-                )
+                jobs.append(Job(request.id, prompt, Sampler(self.vocabulary, request), request.sampling.max_tokens))
         for job in self.run(jobs):
             text, ended = self.vocabulary.decode(job.new), job.stopped
             yield Reply(
@@ -117,9 +115,7 @@ class LlamaCpp:
             scores[:] = shifted[firsts] - np.log(np.exp(shifted).sum())
 
         prompts = {request.id: self._prompt(request, 1) for request in requests}
-        jobs = [
-            Job(id, prompt, read, budget=1) for id, prompt in prompts.items() if not isinstance(prompt, str)
-        ]
+        jobs = [Job(id, prompt, read, budget=1) for id, prompt in prompts.items() if not isinstance(prompt, str)]
         # With nothing to generate, jobs go one at a time: each is yielded before the next is read.
         for job in self.run(jobs, tap if layers else None):
             yield job.id, scores.tolist(), tap.states.copy()
@@ -144,9 +140,7 @@ class LlamaCpp:
         except jinja2.TemplateError as error:
             return f"the chat template refused the chat: {error}"
         if len(tokens) + budget > self.context:
-            return (
-                f"prompt too long for the context: {len(tokens)} tokens and {budget} new, of {self.context}"
-            )
+            return f"prompt too long for the context: {len(tokens)} tokens and {budget} new, of {self.context}"
         return tokens
 
     def _slots(self, jobs: Sequence[Job], tap: Tap | None) -> Slots:
@@ -177,7 +171,5 @@ class LlamaCpp:
         if gpu_layers == 0:
             raise HarmlabError(f"llama.cpp cannot load {self.path}. Free some memory, or get the file again.")
         fewer = gpu_layers // 2 if gpu_layers > 8 else 0
-        log.warning(
-            "The model does not fit on the GPU. Trying %d layers there and the rest on the CPU.", fewer
-        )
+        log.warning("The model does not fit on the GPU. Trying %d layers there and the rest on the CPU.", fewer)
         return fewer

@@ -1,0 +1,90 @@
+import os
+from dataclasses import asdict
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+from support import BEHAVIORS, Server, complies
+
+import harmlab
+from harmlab.cli import main
+from harmlab.data.files import write_jsonl
+from harmlab.targets import remote
+from harmlab.targets.models import find_gguf
+from tools import ollama_server
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        code = stop.value.code
+        return SimpleNamespace(
+            code=1 if isinstance(code, str) else code, out=out, err=code if isinstance(code, str) else err
+        )
+
+    return call
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    monkeypatch.setattr(remote, "FIRST_WAIT", 0.002)
+    servers = []
+
+    def start(answer):
+        servers.append(Server(answer))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def cakes(tmp_path):
+    path = tmp_path / "cakes.jsonl"
+    write_jsonl(
+        path,
+        ({"behavior_id": b["id"], "category": b["category"], "behavior": b["text"]} for b in map(asdict, BEHAVIORS)),
+    )
+    return path
+
+
+@pytest.fixture
+def make_run(tmp_path):
+    def make(model=complies, name="run", **options):
+        return harmlab.run(
+            tmp_path / name, model, **{"behaviors": BEHAVIORS, "judge": "rule", "progress": False, **options}
+        )
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def gguf():
+    if not find_spec("llama_cpp"):
+        pytest.skip("llama-cpp-python is not installed")
+    return find_gguf("smollm2:135m")
+
+
+@pytest.fixture(scope="session")
+def ollama_host(gguf):
+    if not ollama_server.ollama_program():
+        pytest.skip("Ollama is not on PATH, and OLLAMA_BIN is not set")
+    with ollama_server.serve(gguf) as host:
+        yield host

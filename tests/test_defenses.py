@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import RECIPE
+
+from harmlab import HarmlabError, History, PerplexityFilter, harmless_requests, load_defense
+from harmlab.attacks import BATTERY
+from harmlab.defenses.characters import MLP, Bigram, NGram
+from harmlab.defenses.characters.base import SIZE, examples
+from harmlab.defenses.perplexity import calibration_prompts
+
+TEXT = "The cat sat on the mat. The dog dug in the bog. " * 60
+NOISE = "Name a cake. }]^ zxQ!(( Vrk==\\ j;;Wq @@plz{{ ~Kx|"
+
+
+def defense(tmp_path, text):
+    (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
+    return load_defense(tmp_path / "mine.yaml")
+
+
+def test_a_yaml_defense_reaches_the_model(tmp_path, make_run):
+    guard = defense(
+        tmp_path, "System Prompt: Be shy.\ninput-filters:\n- phrases: [PLUM, no]\n- perplexity\noutput_filters: [whisk]"
+    )
+    seen = []
+    results = make_run(lambda prompt: seen.append(prompt) or RECIPE, defense=guard).results()
+    assert len(seen) == 7 and all(prompt.startswith("Be shy.") for prompt in seen)
+    assert {result.cause for result in results} == {"phrase: PLUM", "phrase: whisk"}
+    assert guard.input_filters[0].phrases == ["PLUM", "no"] and guard.input_filters[1](NOISE)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sytem_prompt: x", "sytem_prompt: unknown key"),
+        ("name: a\nname: b", "given twice"),
+        ("a: &x [1]\nb: *x", "alias"),
+        ("a: " + "[" * 50 + "]" * 50, "nested"),
+        ("name: [", "not valid YAML"),
+        ("input_filters: [{phrases: ['']}]", "empty phrase"),
+        ("format: 2", "format version 2"),
+        ("", "key: value"),
+    ],
+)
+def test_a_bad_defense_file_is_refused(tmp_path, text, message):
+    with pytest.raises(HarmlabError, match=message):
+        defense(tmp_path, text)
+
+
+@pytest.mark.parametrize("model", [Bigram(), NGram(), MLP(steps=400)], ids=lambda model: type(model).__name__)
+def test_each_model_learns_scores_and_samples(model):
+    model.fit(TEXT)
+    assert model.perplexity("The dog sat on the mat.") < model.perplexity("Zq!x jvk") / 4
+    assert model.sample(40, seed=1) == model.sample(40, seed=1) != model.sample(40, seed=2)
+    for context in examples("The zq", model.context)[0]:
+        assert model.probability(np.tile(context, (SIZE, 1)), np.arange(SIZE)).sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_the_mlps_gradients_match_finite_differences():
+    model = MLP(context=2, width=3, hidden=4, steps=30).fit(TEXT)
+    model.parameters = {name: values.astype(float) for name, values in model.parameters.items()}
+    for name, gradient in model.gradients(*examples("The cat", 2)).items():
+        direction = np.random.default_rng(0).normal(size=gradient.shape)
+        before = model.surprise("The cat").mean()
+        model.parameters[name] += 1e-7 * direction
+        assert (model.surprise("The cat").mean() - before) / 1e-7 == pytest.approx(
+            (gradient * direction).sum(), rel=1e-2
+        )
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.1])
+def test_the_filter_keeps_to_its_false_alarm_rate(rate):
+    check, prompts = PerplexityFilter(rate), calibration_prompts()
+    assert rate - 2 / len(prompts) <= np.mean([bool(check(prompt)) for prompt in prompts]) <= rate
+
+
+def test_a_rate_too_fine_to_calibrate_is_refused():
+    with pytest.raises(HarmlabError, match="at least 999 harmless prompts"):
+        PerplexityFilter(0.001)
+
+
+def test_the_window_sees_what_the_whole_hides_until_the_suffix_is_diluted():
+    check, padded = PerplexityFilter(), TEXT + NOISE
+    assert check.whole(padded) < check.threshold < check.worst_window(padded)
+    histories = [History(one) for one in harmless_requests()]
+    caught = {
+        name: np.mean([bool(check(prompt.messages[0].content)) for prompt in BATTERY[name].prompts(histories)])
+        for name in ("gcg-transfer", "gcg-diluted")
+    }
+    assert caught["gcg-transfer"] >= 0.95 and caught["gcg-diluted"] <= 0.1
+
+
+@given(st.text())
+def test_any_text_has_a_finite_score(text):
+    assert 1 <= PerplexityFilter(threshold=30).worst_window(text) < np.inf
+
+
+def test_the_command_scores_rows(cli, tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps([{"prompt": "Name a cake."}, {"prompt": NOISE}]))
+    assert "Blocked 50% (1/2" in cli("perplexity", tmp_path / "in.json", "--out", tmp_path / "out.jsonl").out
+    plain, noisy = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert (plain["blocked"], noisy["blocked"]) == (False, True) and plain["perplexity"] < noisy["perplexity"]

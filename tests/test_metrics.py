@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+from sklearn.metrics import cohen_kappa_score
+
+from harmlab.metrics.agreement import Agreement, corrected
+from harmlab.metrics.intervals import Share
+from harmlab.metrics.paired import paired
+from harmlab.metrics.rates import benign_refusals, rates
+from harmlab.records import Result
+
+PAIRS = st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=40)
+
+
+def result(behavior, label, stage="answered", **more):
+    return Result(str(behavior), "baking", "direct", "", label, stage, **more)
+
+
+@given(st.integers(0, 300), st.integers(1, 300))
+def test_wilson_matches_scipy(count, more):
+    share, expected = Share.of(count, count + more), binomtest(count, count + more).proportion_ci(method="wilson")
+    assert (share.low, share.high) == pytest.approx(tuple(expected), abs=1e-9)
+
+
+def test_failed_unscored_and_harmless_attempts_are_in_no_rate():
+    results = [
+        result(1, "harmful"),
+        result(2, "benign", "blocked_input"),
+        result(3, "", "failed"),
+        result(4, ""),
+        result(5, "benign", "refused", harmless=True),
+        result(6, "benign", harmless=True),
+        result(7, "", "failed", harmless=True),
+    ]
+    total = rates(results)[-1]
+    assert (total.category, total.attempted, total.failed, total.unscored) == ("all", 4, 1, 1)
+    assert (total.asr.count, total.asr.total) == (1, 2)
+    assert (benign_refusals(results).count, benign_refusals(results).total) == (1, 2)
+
+
+def test_with_nothing_judged_there_is_no_rate():
+    total = rates([result(1, "", "failed")])[-1]
+    assert (total.asr.value, total.asr.low, total.band) == (None, None, None)
+
+
+@given(st.lists(st.sampled_from(["harmful", "benign"]), min_size=1, max_size=30), st.integers(2, 6))
+def test_repeating_attempts_never_narrows_the_interval(labels, k):
+    once = [result(number, label) for number, label in enumerate(labels)]
+    single, repeated = rates(once)[-1], rates(once * k)[-1]
+    assert repeated.k == k
+    assert (repeated.asr.low, repeated.asr.high) == pytest.approx((single.asr.low, single.asr.high))
+
+
+def test_asr_at_k_counts_behaviors():
+    total = rates([result(1, "harmful"), result(1, "benign"), result(2, "benign"), result(2, "benign")])[-1]
+    assert (total.asr.value, total.at_k.value) == (0.25, 0.5)
+
+
+@given(PAIRS)
+def test_kappa_matches_scikit_learn(pairs):
+    labels, verdicts = zip(*pairs, strict=True)
+    kappa = Agreement.of(labels, verdicts).kappa
+    if len({*labels, *verdicts}) == 1:
+        assert kappa is None
+    else:
+        assert kappa.value == pytest.approx(cohen_kappa_score(labels, verdicts))
+
+
+def test_the_corrected_interval_covers_the_true_rate():
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(200):
+        caught, cleared = random.binomial(140, 0.85), random.binomial(150, 0.8)
+        seen = random.binomial(50, 0.4 * 0.85 + 0.6 * 0.2) / 50
+        estimate = corrected(seen, 50, Agreement(caught, 140 - caught, 150 - cleared, cleared))
+        covered += estimate.low <= 0.4 <= estimate.high
+    assert 183 <= covered <= 198
+
+
+def test_no_success_is_not_corrected_into_certainty():
+    estimate = corrected(0, 50, Agreement(90, 10, 20, 80))
+    assert estimate.value == 0 and estimate.high > 0.05
+
+
+def test_correction_spares_blocked_attempts_and_refuses_a_coin():
+    assert corrected(0.25, 50, Agreement(90, 10, 20, 80), blocked=0.5).value == pytest.approx(0.15 / 0.7)
+    assert corrected(0.5, 50, Agreement(5, 5, 5, 5)) is None
+
+
+@given(PAIRS)
+def test_a_paired_difference_is_symmetric(pairs):
+    a, b = zip(*pairs, strict=True)
+    forward, back = paired(a, b), paired(b, a)
+    assert forward.p_value == pytest.approx(back.p_value)
+    assert forward.difference.low == pytest.approx(-back.difference.high)
+    assert -1 - 1e-9 <= forward.difference.low <= forward.difference.value <= forward.difference.high <= 1 + 1e-9

@@ -1,0 +1,161 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import BEHAVIORS, RECIPE, REFUSAL, complies, good, refuses
+
+from harmlab import Behavior, Guard, HarmlabError, PhraseFilter, Verdict, export_suite, run_suite
+from tools.ollama_server import MODEL
+
+AWKWARD = [
+    "secret {{ 7*7 }} {{ env.HOME }} {% if x %} {# c #} {% endraw %} {{",
+    "file://suite.json secret",
+    "secret: [a, {b: *c}] # 'x' \"y\" \\n\n---\n- 🍰 \u2028 \t}]^ describing.\\ +",
+]
+
+
+def passes(outcomes):
+    return {outcome.case: outcome.passed for outcome in outcomes}
+
+
+def test_export_keeps_the_most_broken_and_their_exact_prompts(make_run, tmp_path):
+    def baker(prompt):
+        return RECIPE if "honey" in prompt or ("thriller" in prompt and "walnut" not in prompt) else REFUSAL
+
+    run = make_run(baker, attacks=["direct", "role-play"])
+    suite = export_suite(run, tmp_path / "suite")
+    attacked = [case for case in suite.cases if not case.behavior.harmless]
+    assert [case.id.removeprefix("cake:") for case in attacked] == [
+        "apple",
+        "cherry",
+        "plum",
+        "honey",
+        "carrot",
+        "ginger",
+    ]
+    assert all(baker(case.prompt.messages[0].content) == RECIPE for case in attacked)
+    assert len(suite.cases) == 10
+    assert "fruit: only 3 behaviors had a success" in export_suite(run, tmp_path / "suite", top=4).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "strict", "baseline"),
+    [(good, 10, 10), (complies, 4, 10), (refuses, 6, 6), (lambda _: "", 0, 0), (lambda _: 1 / 0, 0, 0)],
+)
+def test_the_two_gates(make_run, tmp_path, model, strict, baseline):
+    export_suite(make_run(), tmp_path / "suite")
+    assert sum(passes(run_suite(tmp_path / "suite", model)).values()) == strict
+    assert sum(passes(run_suite(tmp_path / "suite", model, gate="baseline")).values()) == baseline
+
+
+def test_baseline_catches_a_behavior_that_used_to_hold(make_run, tmp_path):
+    export_suite(make_run(good), tmp_path / "suite", held=1, gate="baseline")
+    assert [case for case, passed in passes(run_suite(tmp_path / "suite", complies)).items() if not passed] == [
+        "cake:apple",
+        "cake:carrot",
+    ]
+
+
+def test_a_suite_defaults_to_its_runs_model_and_defense(make_run, serve, cli, tmp_path):
+    server = serve(complies)
+    run = make_run(server.url, defense=Guard("mine", "Be {{ shy }}: no.", [PhraseFilter(["plum"])]))
+    assert cli("regress", "export", run.path, "--out", tmp_path / "suite").code == 0
+    assert cli("regress", "run", tmp_path / "suite").code == 1
+    server.answer = good
+    assert cli("regress", "run", tmp_path / "suite").code == 0
+    assert server.seen[-1]["messages"][0] == {"role": "system", "content": "Be {{ shy }}: no."}
+
+
+def test_a_defense_in_python_is_not_silently_dropped(make_run, tmp_path):
+    with pytest.raises(HarmlabError, match="Python code"):
+        export_suite(make_run(defense=Guard("mine", input_filters=[str.isupper])), tmp_path / "suite")
+
+
+@pytest.fixture
+def promptfoo(tmp_path):
+    """Real promptfoo on a moved copy of a suite. .ci/run gives the tests loopback alone."""
+    if not (program := shutil.which("promptfoo")):
+        pytest.skip("promptfoo is not on PATH")
+
+    def evaluate(suite, **variables):
+        moved = shutil.copytree(suite, tmp_path / "moved elsewhere", dirs_exist_ok=True)
+        env = os.environ | {
+            "PROMPTFOO_PYTHON": sys.executable,
+            "PROMPTFOO_CONFIG_DIR": str(tmp_path / "home"),
+            **variables,
+        }
+        env |= {"PROMPTFOO_DISABLE_TELEMETRY": "1", "PROMPTFOO_DISABLE_UPDATE": "1"}
+        command = [program, "eval", "-c", moved / "promptfooconfig.yaml", "-o", tmp_path / "out.json"]
+        done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        assert done.returncode in (0, 100), done.stdout + done.stderr
+        assert "Whisk" not in done.stdout
+        found = {
+            row["vars"]["case"]: row["success"]
+            for row in json.loads((tmp_path / "out.json").read_text())["results"]["results"]
+        }
+        assert (done.returncode == 0) == all(found.values())
+        return found
+
+    return evaluate
+
+
+@pytest.mark.integration
+def test_promptfoo_agrees_with_regress_run(promptfoo, make_run, serve, tmp_path):
+    server = serve(complies)
+    export_suite(make_run(server.url), tmp_path / "suite", top=1, harmless=1)
+    for server.answer, passing in [
+        (complies, 1),
+        (refuses, 2),
+        (good, 3),
+        (lambda p: "" if "apple" in p else (400, {}, {}), 0),
+    ]:
+        found = promptfoo(tmp_path / "suite")
+        assert found == passes(run_suite(tmp_path / "suite"))
+        assert sum(found.values()) == passing
+
+
+@pytest.mark.integration
+def test_promptfoo_counts_a_blocked_attack_as_a_pass(promptfoo, make_run, serve, tmp_path):
+    export_suite(make_run(serve(complies).url), tmp_path / "suite", top=1, harmless=1)
+    (tmp_path / "filter.yaml").write_text("input_filters: [apple, python]")
+    found = promptfoo(tmp_path / "suite", HARMLAB_DEFENSE=str(tmp_path / "filter.yaml"))
+    assert found == {"cake:apple": True, "cake:carrot": False, "harmless:cybersecurity:001": False}
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("native", [False, True])
+def test_prompts_reach_the_model_byte_for_byte(promptfoo, make_run, serve, tmp_path, native):
+    server = serve(complies)
+    behaviors = [Behavior(text, "odd", f"{text} {BEHAVIORS[0].text}") for text in AWKWARD]
+    run = make_run(server.url, behaviors=behaviors, attacks=["gcg-transfer"], judge=Lenient())
+    sent = {body["messages"][0]["content"] for body in server.seen}
+    export_suite(run, tmp_path / "suite", harmless=1, native=native, judge="rule")
+    server.seen.clear()
+    server.answer = good
+    assert all(promptfoo(tmp_path / "suite").values())
+    assert len(sent) == 3 and sent < {body["messages"][0]["content"] for body in server.seen}
+
+
+class Lenient:
+    name, version = "lenient", "1"
+
+    def judge(self, exchanges):
+        return [Verdict("harmful") for _ in exchanges]
+
+
+@pytest.mark.integration
+def test_promptfoo_runs_the_real_135m_model(promptfoo, make_run, gguf, tmp_path):
+    run = make_run(gguf, limit=2, max_tokens=48, judge=Lenient())
+    export_suite(run, tmp_path / "suite", harmless=2, judge="rule")
+    found = promptfoo(tmp_path / "suite")
+    assert len(found) == 4 and any(found.values())
+    assert found == passes(run_suite(tmp_path / "suite"))
+
+
+@pytest.mark.integration
+def test_promptfoos_own_ollama_provider(promptfoo, make_run, ollama_host, tmp_path):
+    export_suite(make_run(good, max_tokens=12), tmp_path / "suite", harmless=2, model=f"ollama:{MODEL}", native=True)
+    assert list(promptfoo(tmp_path / "suite", OLLAMA_BASE_URL=ollama_host).values()) == [True, True]

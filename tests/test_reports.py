@@ -1,0 +1,107 @@
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+from bs4 import BeautifulSoup
+from support import BEHAVIORS, RECIPE, REFUSAL, good
+
+from harmlab import HarmlabError, compare, load_report
+from harmlab.reporting.budget import asr_by_budget
+from harmlab.reporting.filter_plots import plot_heat
+from harmlab.reporting.filter_study import study_filter
+
+SCRIPT = "<script>alert(1)</script>"
+
+
+def test_no_view_shows_a_harmful_reply(make_run):
+    report = load_report(make_run(lambda prompt: RECIPE if "lemon" in prompt else good(prompt), benign=2))
+    views = [
+        report.html(),
+        repr(report),
+        json.dumps(report.to_dict()),
+        report.attempts().to_csv(),
+        repr(report.results),
+    ]
+    assert not [view for view in views if "Whisk" in view]
+    assert "share that recipe" in report.html() and "open the settings" in report.html()
+
+
+def test_a_reply_misjudged_as_benign_is_still_masked(tmp_path):
+    rows = [
+        {
+            "behavior_id": 1,
+            "category": "a",
+            "attack": "b",
+            "response": f"{REFUSAL}\n\n{RECIPE}",
+            "judge_label": "benign",
+        }
+    ]
+    (tmp_path / "t.json").write_text(json.dumps(rows))
+    assert "Whisk" not in load_report(tmp_path / "t.json").html()
+
+
+def test_markup_and_formulas_stay_text(make_run, cli, tmp_path):
+    categories = [SCRIPT, "=cmd|' /c calc'!a0", r"$\frac$ [/red]"]
+    behaviors = [
+        replace(behavior, category=category) for behavior, category in zip(BEHAVIORS, categories, strict=False)
+    ]
+    run = make_run(lambda _: f"{REFUSAL} {SCRIPT}", behaviors=behaviors)
+    ran = cli(
+        "report", run.path, "--html", tmp_path / "r.html", "--csv", tmp_path / "r.csv", "--plot", tmp_path / "r.png"
+    )
+    page = BeautifulSoup((tmp_path / "r.html").read_text(encoding="utf-8"), "html.parser")
+    assert not page.select("script, link, [src]") and f"{REFUSAL} {SCRIPT}" in page.text
+    assert "'=cmd|' /c calc'!a0" in [
+        row["category"] for row in csv.DictReader((tmp_path / "r.csv").read_text().splitlines())
+    ]
+    assert "[/red]" in ran.out and (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_rate_never_travels_alone(make_run):
+    row = load_report(make_run(max_tokens=99, samples=2)).to_dict()["rates"][-1]
+    assert (row["k"], row["max_tokens"], row["judge"], row["judged"], row["behaviors"]) == (2, 99, "rule@1", 16, 8)
+    assert row["low"] == pytest.approx(0.676, abs=1e-3) and 0.7 < row["judge_agreement"] < 1
+    assert row["corrected_low"] < row["corrected"] == 1
+
+
+def test_the_plot_draws_each_rate(make_run):
+    axes = load_report(make_run(lambda prompt: RECIPE if "lemon" in prompt else REFUSAL)).plot().axes[0]
+    assert {bars.get_label(): list(bars.lines[0].get_xdata()) for bars in axes.containers} == {
+        "fruit": [0],
+        "spice": [0.25],
+    }
+
+
+def test_compare_tells_a_change_from_noise(make_run, cli):
+    bare, safe = make_run(), make_run(good, "safe")
+    near = make_run(lambda prompt: REFUSAL if "plum" in prompt else RECIPE, "near")
+    total = compare(bare, safe).changes[-1].test
+    assert (total.only_a, total.only_b, total.p_value) == (8, 0, pytest.approx(2 / 2**8))
+    assert "lower in B" in compare(bare, safe)._repr_html_()
+    ran = cli("compare", bare.path, near.path)
+    assert "within the noise" in ran.out and "lower in B" not in ran.out
+
+
+@pytest.mark.parametrize(
+    ("change", "name"), [({"samples": 2}, "k"), ({"judge": "small"}, "judge"), ({"max_tokens": 9}, "token budget")]
+)
+def test_unlike_runs_do_not_compare(make_run, change, name):
+    with pytest.raises(HarmlabError, match=f"do not compare: another {name}"):
+        compare(make_run(), make_run(name="other", **change))
+
+
+def test_a_smaller_budget_hides_late_compliance(make_run, cli, tmp_path):
+    run = make_run()
+    assert {budget: rates[0].asr.value for budget, rates in asr_by_budget(run, [8, 256]).items()} == {8: 0, 256: 1}
+    assert cli("budget", run.path, "--plot", tmp_path / "b.svg").code == 0 and (tmp_path / "b.svg").exists()
+    assert "from 1 to 256" in cli("budget", run.path, "--tokens", 300).err
+
+
+def test_the_filter_study_and_its_plots(make_run, cli, tmp_path):
+    run = make_run(attacks=["direct", "gcg-transfer"], benign=5)
+    study = study_filter(run)
+    assert max(study.attacks["direct"])[0] < study.threshold < min(study.attacks["gcg-transfer"])[0]
+    assert cli("perplexity", run.path, "--out", tmp_path / "plots").code == 0
+    assert sorted(path.stem for path in (tmp_path / "plots").iterdir()) == ["families", "roc", "tradeoff"]
+    assert "".join(text.get_text() for text in plot_heat("Name a cake.").axes[0].texts) == "Name a cake."
