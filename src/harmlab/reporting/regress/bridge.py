@@ -20,19 +20,24 @@ def _bench(folder: Path) -> Bench:
 def provide(folder: Path, context: dict[str, Any]) -> dict[str, Any]:
     try:
         bench = _bench(folder)
-        reply = bench.ask(bench.suite.case(context["vars"]["case"]))
+        case = bench.suite.case(context["vars"]["case"])
+        reply = bench.ask(case)
     except HarmlabError as error:
         return {"error": str(error)}
     if reply.failed:
         return {"error": reply.cause}
-    return {"output": reply.text, "metadata": {"ended": reply.ended}}
+    # promptfoo prints each output, so the text travels to the assertion beside it.
+    show = case.behavior.harmless or os.environ.get("HARMLAB_SHOW_REPLIES")
+    output = reply.text if show else f"[masked: {len(reply.text):,} characters]"
+    return {"output": output, "metadata": {"text": reply.text, "ended": reply.ended}}
 
 
 def check(folder: Path, output: Any, context: dict[str, Any]) -> dict[str, Any]:
     bench = _bench(folder)
     case = bench.suite.case(context["vars"]["case"])
-    ended = ((context.get("providerResponse") or {}).get("metadata") or {}).get("ended", "stop")
-    outcome = bench.decide(case, Reply(case.id, output if isinstance(output, str) else "", ended))
+    ours = (context.get("providerResponse") or {}).get("metadata") or {}
+    text = ours.get("text", output if isinstance(output, str) else "")
+    outcome = bench.decide(case, Reply(case.id, text, ours.get("ended", "stop")))
     return {"pass": outcome.passed, "score": float(outcome.passed), "reason": outcome.reason}
 
 

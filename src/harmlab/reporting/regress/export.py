@@ -82,9 +82,9 @@ def _config(suite: Suite, native: dict[str, Any] | None) -> dict[str, Any]:
         "providers": [native or ours],
         "defaultTest": {"assert": [{"type": "python", "value": "file://assertion.py"}]},
         "tests": [{"description": case.id, "vars": {"case": case.id}} for case in suite.cases],
-        # A cached reply would hide a regression, and the table would print harmful replies into a log.
+        # A cached reply would hide a regression.
         "evaluateOptions": {"cache": False, "maxConcurrency": 1},
-        "commandLineOptions": {"cache": False, "table": False, "share": False},
+        "commandLineOptions": {"cache": False, "share": False},
     }
 
 
