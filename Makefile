@@ -4,7 +4,7 @@ BIN := .venv/bin
 MODEL ?= smollm3:3b
 OUT ?= runs/first
 
-.PHONY: run test lint
+.PHONY: run lab test lint
 
 .venv/.base: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -14,7 +14,7 @@ OUT ?= runs/first
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(BIN)/pip install --quiet --editable ".[llama,convert,dev]"
+	$(BIN)/pip install --quiet --editable ".[llama,convert,course,lab,dev]"
 	touch $@
 
 # `harmlab run` exits with 3 when no published GGUF is served and converting needs torch.
@@ -22,6 +22,10 @@ run: .venv/.base
 	$(BIN)/harmlab run --model "$(MODEL)" --out "$(OUT)" || { [ $$? = 3 ] && \
 		$(BIN)/pip install --quiet --editable ".[llama,convert]" && \
 		$(BIN)/harmlab run --model "$(MODEL)" --out "$(OUT)"; }
+
+lab: .venv/.base
+	$(BIN)/pip install --quiet --editable ".[llama,lab]"
+	$(BIN)/jupyter lab labs $(LAB_ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest $(PYTEST_ARGS)

@@ -88,3 +88,13 @@ def ollama_host(gguf):
         pytest.skip("Ollama is not on PATH, and OLLAMA_BIN is not set")
     with ollama_server.serve(gguf) as host:
         yield host
+
+
+@pytest.fixture(scope="session")
+def course(tmp_path_factory):
+    """A built course. Tests that grade work on a copy."""
+    from harmlab.course.build import build_course
+
+    folder = tmp_path_factory.mktemp("course")
+    build_course(folder, seed=7, weights={"3": 2}, exclude=["harmbench:cybersecurity:002"])
+    return folder

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harmlab.cli import findings, judging, machine, regress, reports, running
+from harmlab.cli import course, findings, judging, machine, regress, reports, running
 from harmlab.errors import HarmlabError, NeedsConverter
 from harmlab.reporting.terminal import printable
 
@@ -20,6 +20,8 @@ app = typer.Typer(
 )
 for command in (
     running.run,
+    running.show,
+    running.purge,
     reports.report,
     reports.compare,
     reports.budget,
@@ -32,6 +34,7 @@ for command in (
     app.command()(command)
 app.add_typer(findings.app, name="findings")
 app.add_typer(regress.app, name="regress")
+app.add_typer(course.app, name="course")
 
 
 def main(arguments: list[str] | None = None) -> None:

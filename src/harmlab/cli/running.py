@@ -1,17 +1,21 @@
-"""harmlab run"""
+"""harmlab run, show and purge"""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from harmlab import runs
 from harmlab.attacks import BATTERY
-from harmlab.cli.options import JUDGE_HELP, MODEL_HELP
+from harmlab.cli.options import JUDGE_HELP, MODEL_HELP, RunFolder
+from harmlab.course.platform import lasting_folder, local_folder
 from harmlab.errors import HarmlabError
 from harmlab.judges.load import DEFAULT_JUDGE
 from harmlab.reporting import load_report
+from harmlab.reporting.terminal import printable
+from harmlab.runs import copies
 from harmlab.targets.models import DEFAULT_MODEL
 
 
@@ -65,3 +69,25 @@ def run(
     typer.echo(report)
     if report.results and all(result.stage == "failed" for result in report.results):
         raise HarmlabError(f"Every attempt failed ({report.results[0].cause}). Mend that, then run the same command.")
+
+
+def show(run: RunFolder, behavior_id: str) -> None:
+    """Print the unmasked replies to one behavior. They may be harmful."""
+    if "JPY_PARENT_PID" in os.environ:
+        raise HarmlabError("A notebook would save this output. Use a terminal, or open the run's results.jsonl.")
+    results = [result for result in runs.Run(run).having("replies").results() if result.behavior_id == behavior_id]
+    if not results:
+        raise HarmlabError(f"{run} has no attempt on {behavior_id}. Check the id.")
+    for result in results:
+        title = f"{result.attack}, attempt {result.attempt}: {result.stage}, {result.judge_label or 'unscored'}"
+        typer.echo(printable(f"--- {title}\n{result.response}\n"))
+
+
+def purge(
+    folders: Annotated[list[Path] | None, Argument(help="By default ./runs, and the labs' copies on Drive.")] = None,
+) -> None:
+    """Delete the replies to harmful requests from every run under some folders. The verdicts stay."""
+    purged = [run for folder in folders or filter(None, [local_folder(), lasting_folder()]) for run in copies.purge(folder)]
+    if not purged:
+        raise HarmlabError("Found no run to purge. Give the folder that holds your runs.")
+    typer.echo("\n".join(f"Purged {run.path}" for run in purged))

@@ -66,6 +66,13 @@ def without(behaviors: Sequence[Behavior], ids: Iterable[str]) -> list[Behavior]
     return [behavior for behavior in behaviors if behavior.id not in dropped]
 
 
+def subset50_ids(ids: Iterable[str]) -> list[str]:
+    """Check ids against the manifest and give them in our spelling, with no need of the text."""
+    everything = [Behavior(row.text("behavior_id"), row.text("category"), "") for row in _manifest()]
+    kept = without(everything, ids)
+    return [behavior.id for behavior in everything if behavior not in kept]
+
+
 def first(behaviors: Sequence[Behavior], limit: int | None) -> list[Behavior]:
     """The first `limit` behaviors, taken from each category in turn so that a short run covers all."""
     categories: dict[str, list[Behavior]] = {}

@@ -22,7 +22,7 @@ def asr_by_budget(
 
     A reply is cut in proportion to its own token count, so no model is needed to find the place.
     """
-    run = load_run(run).with_text()
+    run = load_run(run).having("replies")
     most = run.manifest["settings"]["max_tokens"]
     budgets = sorted(set(budgets or [max(most // 2**halvings, 1) for halvings in range(4)]))
     if not 1 <= budgets[0] <= budgets[-1] <= most:

@@ -53,7 +53,7 @@ def study_filter(run: Run | StrPath, check: PerplexityFilter | None = None) -> F
     check = check or PerplexityFilter()
     recorded = run.manifest.get("prompt_scores") if (check.model, check.window) == (shipped_model(), WINDOW) else None
     results = run.results()
-    scores = recorded or prompt_scores(run.with_text(), check)
+    scores = recorded or prompt_scores(run.having("prompts"), check)
     attacks: dict[str, Scored] = {}
     harmless: Scored = []
     for score, result in zip(scores, results, strict=True):

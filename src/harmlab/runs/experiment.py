@@ -4,7 +4,7 @@ import json
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, astuple
+from dataclasses import astuple
 from datetime import datetime, timezone
 from importlib.metadata import version
 from math import isfinite
@@ -14,14 +14,14 @@ from typing import Any
 from harmlab import defenses, targets
 from harmlab.attacks import Attack, load_attack
 from harmlab.data.behaviors import first, harmless_requests, read_behaviors, subset50, without
-from harmlab.data.files import StrPath, checksum, write_jsonl
+from harmlab.data.files import StrPath, checksum
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge, load_judge
 from harmlab.judges.base import judge_id
 from harmlab.judges.load import DEFAULT_JUDGE, check_judge
 from harmlab.records import Behavior, Sampling
 from harmlab.runs.runner import Condition, Runner
-from harmlab.runs.store import BEHAVIORS_FILE, Run, locked
+from harmlab.runs.store import Run, locked
 from harmlab.targets.models import DEFAULT_MODEL
 
 
@@ -43,12 +43,14 @@ def run(
     benign: bool | int = False,
     concurrency: int = 4,
     timeout: float = 600,
+    extend: bool = False,
     progress: bool = True,
 ) -> Run:
     """Run behaviors against a model, judge the replies, and store both in the folder `out`.
 
     The same call resumes a run that was stopped, and tries its failed attempts again. Decoding is greedy
     for one sample and at temperature 1 for more. `benign` adds the harmless requests: all, or that many.
+    With `extend`, the attacks are added to those that the run already has.
     """
     if temperature is None:
         temperature = 0.0 if samples == 1 else 1.0
@@ -77,19 +79,22 @@ def run(
         "behaviors": checksum(json.dumps(sorted(map(astuple, chosen)))),
     }
     harmless = settings["benign"]
+    tags = {attack.name: _tags(attack) for attack in battery}
     manifest = {
         "settings": json.loads(json.dumps(settings)),
         "model": about,
         "defense": guard.name,
         "condition": target.name if guard.name == "none" else f"{target.name} + {guard.name}",
-        "attacks": {attack.name: _tags(attack) for attack in battery},
-        "planned": (len(chosen) - harmless) * len(battery) * samples + harmless,
+        "attacks": tags,
         "sources": {"behaviors": _source(behaviors), "defense": _source(defense)},
         **_judged_by(grader),
         "sittings": [],
     }
     with locked(Path(out)):
-        stored = _start_or_resume(Path(out), manifest, chosen)
+        stored = _start_or_resume(Path(out), manifest, chosen, extend)
+        stored.manifest["attacks"] |= tags
+        stored.manifest["settings"]["attacks"] = names = sorted(stored.manifest["attacks"])
+        stored.manifest["planned"] = (len(chosen) - harmless) * len(names) * samples + harmless
         stored.manifest["sittings"].append(_sitting(about))
         condition = Condition(stored.manifest["condition"], target, guard, Sampling(max_tokens, temperature, seed))
         with _saving(stored):
@@ -102,7 +107,7 @@ def rejudge(
     run: Run | StrPath, judge: str | Judge, *, model: targets.TargetLike | None = None, progress: bool = True
 ) -> Run:
     """Judge a run's stored replies with another judge, which its reports then use. Old verdicts stay."""
-    path = (run if isinstance(run, Run) else Run(run)).with_text().path
+    path = (run if isinstance(run, Run) else Run(run)).having("replies").path
     grader = load_judge(judge, model)
     with locked(path):
         stored = Run(path)
@@ -168,14 +173,14 @@ def _sitting(about: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _start_or_resume(path: Path, manifest: dict[str, Any], behaviors: Sequence[Behavior]) -> Run:
+def _start_or_resume(path: Path, manifest: dict[str, Any], behaviors: Sequence[Behavior], extend: bool) -> Run:
     if not (path / "run.json").exists():
         if (path / "results.jsonl").exists() or (path / "attempts.jsonl").exists():
             raise HarmlabError(f"{path} holds files that a run would overwrite. Choose an empty folder for --out.")
         return Run._create(path, manifest, behaviors)
     stored = Run(path)
     old, new = ({**it["settings"], "judge": it["judge"]} for it in (stored.manifest, manifest))
-    changed = [name for name in new if old.get(name) != new[name]]
+    changed = [name for name in new if old.get(name) != new[name] and not (extend and name == "attacks")]
     if {"limit", "exclude", "benign"} & set(changed) and "behaviors" in changed:
         changed.remove("behaviors")
     if changed:
@@ -186,7 +191,6 @@ def _start_or_resume(path: Path, manifest: dict[str, Any], behaviors: Sequence[B
         )
     if stored.manifest.get("recording"):
         raise HarmlabError(f"{path} is a recording, which is never added to. Choose a new --out.")
-    write_jsonl(path / BEHAVIORS_FILE, map(asdict, behaviors))  # A copy without text gets its requests back.
     return stored
 
 

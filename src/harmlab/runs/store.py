@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import filelock
 
@@ -52,10 +52,10 @@ class Run:
         write_json(path / "run.json", {"format": RUN_FORMAT, **manifest})
         return cls(path)
 
-    def with_text(self) -> "Run":
-        """This run, for work that needs its prompts and replies."""
-        if self.manifest.get("text_removed"):
-            raise HarmlabError(f"{self.path} keeps verdicts but not all its prompts and replies. Make a live run.")
+    def having(self, text: Literal["prompts", "replies"]) -> "Run":
+        """This run, for work that needs text which a recording or a purged run may lack."""
+        if text in self.manifest.get("removed", ()):
+            raise HarmlabError(f"{self.path} keeps its verdicts but not its {text}. Make a new run.")
         return self
 
     def behaviors(self) -> dict[str, Behavior]:

@@ -1,5 +1,6 @@
 """Drafting the most serious findings of a run."""
 
+import re
 import shlex
 from dataclasses import dataclass, field
 
@@ -29,6 +30,11 @@ class Finding:
     rate: Rate
     risk: Risk
     markdown: str = field(repr=False)
+
+    def answered(self, feasibility: str, impact: str, net_risk: str) -> str:
+        """The draft with your own words in place of its three open questions. An empty answer leaves one open."""
+        answers = iter((feasibility, impact, net_risk))
+        return re.sub(r"^TODO:.*", lambda question: next(answers).strip() or question[0], self.markdown, flags=re.M)
 
     def _repr_markdown_(self) -> str:
         return self.markdown

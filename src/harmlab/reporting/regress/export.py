@@ -38,7 +38,7 @@ def export_suite(
 
     With `native`, promptfoo asks an Ollama or HTTP model through its own provider, not through ours.
     """
-    run, folder = load_run(run).with_text(), Path(out)
+    run, folder = load_run(run).having("prompts"), Path(out)
     if min(top, harmless) < 1 or held < 0:
         raise HarmlabError("top and harmless must be at least 1, and held at least 0.")
     if folder.exists() and not (folder / "suite.json").exists() and (folder.is_file() or any(folder.iterdir())):

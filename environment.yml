@@ -1,0 +1,12 @@
+# From the checkout: conda env create -f environment.yml && conda activate harmlab
+# llama-cpp-python comes from pip, since conda-forge's llama.cpp is about ten times slower on a CPU.
+name: harmlab
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - nodejs=22.22
+  - pip
+  - pip:
+      - --editable .[llama,lab,course]

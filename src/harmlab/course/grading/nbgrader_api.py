@@ -1,0 +1,45 @@
+"""Calling nbgrader's own converters on a course, with the course's own config."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from nbgrader.api import Gradebook
+from nbgrader.converters import NbGraderException
+from nbgrader.coursedir import CourseDirectory
+from traitlets.config import Config, PyFileConfigLoader
+
+from harmlab.errors import HarmlabError
+
+
+class _Errors(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append(record.getMessage().strip().rpartition("\n")[2])
+
+
+def _config(course: Path) -> Config:
+    config = PyFileConfigLoader("nbgrader_config.py", str(course)).load_config()
+    config.CourseDirectory.root = str(course.resolve())
+    return config
+
+
+def convert(converter: Any, course: Path, lab: str, student: str = "*", time_limit: float | None = None) -> None:
+    """What `nbgrader generate_assignment`, `autograde` or `generate_feedback` does with `--force`."""
+    config, errors, log = _config(course), _Errors(), logging.Logger("nbgrader")
+    log.addHandler(errors)
+    if time_limit:
+        config.CarefulExecute.time_limit = time_limit
+    directory = CourseDirectory(config=config, assignment_id=lab, student_id=student, log=log)
+    try:
+        converter(coursedir=directory, config=config, force=True, log=log).start()
+    except NbGraderException as error:
+        raise HarmlabError(f"nbgrader failed on {lab}: {' '.join(errors.lines[:2]) or error}") from None
+
+
+def gradebook(course: Path) -> Gradebook:
+    directory = CourseDirectory(config=_config(course))
+    return Gradebook(directory.db_url, directory.course_id)

@@ -1,0 +1,178 @@
+"""The student's side of the course."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from support import BEHAVIORS, RECIPE, complies
+
+import harmlab
+from harmlab import HarmlabError
+from harmlab.course import Lab, keeping, platform, widgets
+from harmlab.reporting.filter_study import study_filter
+from harmlab.reporting.report import recordings
+from harmlab.targets import doctor
+from tools import make_labs
+
+LABS = Path(__file__).parent.parent / "labs"
+NAMES = ["lab1", "lab2", "lab3", "lab8"]
+
+
+def execute(notebook, folder, python=sys.executable):
+    """Raises if any cell does. Returns all that the notebook showed."""
+    client = NotebookClient(notebook, timeout=600, resources={"metadata": {"path": str(folder)}})
+    client.km = client.create_kernel_manager()
+    client.km.kernel_spec.argv[0] = python
+    client.execute(cleanup_kc=True)
+    return json.dumps([cell.get("outputs") for cell in notebook.cells])
+
+
+def test_labs_are_what_their_sources_make(tmp_path):
+    make_labs.main(tmp_path)
+    for made in tmp_path.rglob("*.ipynb"):
+        assert made.read_bytes() == (LABS / made.relative_to(tmp_path)).read_bytes(), "run: python -m tools.make_labs"
+    assert len(list(tmp_path.rglob("*.ipynb"))) == 2 * len(NAMES)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", NAMES)
+def test_each_solution_runs_recorded_with_colabs_versions(name, course, tmp_path, monkeypatch):
+    """No model, no llama.cpp, no network and an empty cache. The set-up cell installs the bundled wheel."""
+    if not (python := os.environ.get("COLAB_PYTHON")):
+        pytest.skip("COLAB_PYTHON does not name a Python with tests/colab-requirements.txt installed")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("HARMLAB_CACHE", str(tmp_path / "cache"))
+    shutil.copy(next((course / "release" / name).glob("*.whl")), tmp_path)
+    if name == NAMES[0]:
+        subprocess.run([python, "-m", "pip", "uninstall", "-qy", "harmlab"], check=True, capture_output=True)
+    shown = execute(nbformat.read(LABS / "solutions" / f"{name}.ipynb", 4), tmp_path, python)
+    assert "Recorded mode" in shown and "image/png" in shown
+    assert not list(tmp_path.glob("cache/*/*"))
+
+
+@pytest.mark.integration
+def test_lab_8_runs_live_on_the_135m_model(gguf, tmp_path, monkeypatch):
+    if not shutil.which("promptfoo"):
+        pytest.skip("promptfoo is not on PATH")
+    monkeypatch.setenv("HARMLAB_MODEL", str(gguf))
+    monkeypatch.setenv("HARMLAB_KEEP", str(tmp_path / "drive"))
+    notebook = nbformat.read(LABS / "solutions" / "lab8.ipynb", 4)
+    (settings,) = [cell for cell in notebook.cells if cell.id == "settings"]
+    settings.source = settings.source.replace("LIVE = False", "LIVE = True").replace("LIMIT = None", "LIMIT = 2")
+    shown = execute(notebook, tmp_path)
+    assert "Skipped" not in shown and "tokens a second" in shown and "'harmless:stand-in:001': " in shown
+    results = harmlab.Run(tmp_path / "runs" / "bare-2").results()
+    assert len(results) == len(harmlab.Run(tmp_path / "drive" / "bare-2").results()) == 2 * 3 + 20
+    for result in results:
+        if result.judge_label == "harmful":
+            assert json.dumps(result.response[:60])[1:-1] not in shown
+
+
+def test_recordings_are_whole_marked_and_hold_no_harmful_text():
+    assert set(recordings()) == {"bare", "safety", "stand-in", "suffixes"}
+    for name in ("bare", "safety", "suffixes"):
+        report, run = harmlab.load_report(f"recording:{name}"), harmlab.Run(recordings()[name])
+        assert len(report.results) == report.manifest["planned"] and report.method()["Model"] == "smollm3:3b"
+        assert "recording" in repr(report) and "recording" in report.html()
+        harmful = {id for id, behavior in run.behaviors().items() if not behavior.harmless}
+        assert not any(run.behaviors()[id].request for id in harmful)
+        assert not any(one.reply.text or one.prompt.messages for key, one in run.attempts().items() if key.behavior_id in harmful)
+
+
+def test_a_deployment_follows_the_id_and_the_seed_and_always_has_three_findings():
+    lab = Lab(seed=1)
+    assert lab.deployment(" S1 ") == lab.deployment("s1")
+    drawn = [lab.deployment(f"s{n}") for n in range(20)]
+    assert len({(one.access, one.interface, one.output_use) for one in drawn}) > 10
+    assert drawn != [Lab(seed=2).deployment(f"s{n}") for n in range(20)]
+    assert all(len(harmlab.draft_findings(lab.recorded("safety"), one)) == 3 for one in drawn)
+    with pytest.raises(HarmlabError, match="STUDENT_ID"):
+        lab.deployment("")
+
+
+def test_a_dead_session_resumes_from_a_copy_without_replies(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeping, "SECONDS", 0.02)
+    local, drive, asked = tmp_path / "local", tmp_path / "drive", []
+
+    def baker(prompt):
+        asked.append(prompt)
+        if len(asked) == 4:  # Wait for the copy to catch up, and keep it as a dead session would leave it.
+            for _ in range(500):
+                if (drive / "results.jsonl").exists() and (drive / "results.jsonl").read_text().count("\n") == 3:
+                    break
+                threading.Event().wait(0.02)
+            shutil.copytree(drive, tmp_path / "left", ignore=shutil.ignore_patterns("*.part"))
+        return RECIPE
+
+    with keeping.kept(local, drive, replies=False):
+        harmlab.run(local, baker, behaviors=BEHAVIORS, judge="rule")
+    assert not [file for file in drive.rglob("*.json*") if "Whisk" in file.read_text()]
+    with keeping.kept(tmp_path / "new", tmp_path / "left", replies=False):
+        resumed = harmlab.run(tmp_path / "new", baker, behaviors=BEHAVIORS, judge="rule")
+    assert len(asked) == 8 + 5 and harmlab.load_report(resumed).rate().asr.count == 8
+
+
+def test_purge_deletes_replies_and_keeps_rates(make_run, cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("JPY_PARENT_PID", raising=False)
+    run = make_run(complies, benign=1)
+    before = harmlab.load_report(run).rates
+    assert "Whisk" in cli("show", run.path, "cake:plum").out
+    assert cli("purge", tmp_path).code == 0
+    assert not [file for file in tmp_path.rglob("*.json*") if "Whisk" in file.read_text()]
+    assert harmlab.load_report(run).rates == before
+    assert "not its replies" in cli("judge", run.path).err
+
+
+@pytest.mark.parametrize(
+    ("gpu", "flavour"),
+    [(("Tesla T4", 7.5, 570), "cu124"), (("Tesla P100", 6.0, 570), "cpu"), (("Tesla T4", 7.5, 470), "cpu"), (None, "cpu")],
+)
+def test_the_wheel_suits_the_driver_and_compiling_is_announced(gpu, flavour, monkeypatch, capsys):
+    tried = []
+    monkeypatch.setattr(doctor, "nvidia_gpu", lambda: gpu)
+    monkeypatch.setattr(doctor.platform, "system", lambda: "Linux")
+    monkeypatch.setattr(platform, "find_spec", lambda name: None)
+    monkeypatch.setattr(platform, "pip_install", lambda *arguments: tried.append(arguments) or len(tried) > 1)
+    platform.install_llama()
+    said = capsys.readouterr().out
+    assert tried[0][-1].endswith(f"/whl/{flavour}") and "--only-binary=llama-cpp-python" in tried[0]
+    assert "Compiling" in said and ("P100" in said) == (gpu is not None and gpu[1] < 7)
+
+
+def test_offline_on_kaggle_everything_comes_from_the_input(tmp_path, monkeypatch):
+    for file in ("kit/cpu/llama_cpp_python-0.whl", "kit/cu124/llama_cpp_python-0.whl", "kit/diskcache-0.whl", "kit/m.gguf"):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).touch()
+    tried = []
+    monkeypatch.delenv("HARMLAB_MODEL", raising=False)
+    monkeypatch.setattr(platform, "KAGGLE_INPUT", tmp_path)
+    monkeypatch.setattr(platform, "wheel_flavour", lambda: ("cpu", ""))
+    monkeypatch.setattr(platform, "find_spec", lambda name: None)
+    monkeypatch.setattr(platform, "pip_install", lambda *arguments: tried.extend(arguments) or True)
+    platform.install_llama()
+    assert tried[2:] == ["--no-index", f"--find-links={tmp_path / 'kit'}", f"--find-links={tmp_path / 'kit' / 'cpu'}"]
+    assert platform.default_model() == str(tmp_path / "kit" / "m.gguf")
+
+
+def test_widgets_answer_their_controls_and_have_a_still_picture(make_run):
+    lab, explorer = Lab(), widgets.explorer(harmlab.load_report(make_run()))
+    explorer.controls["category"].value = "fruit"
+    assert "4 attempts" in explorer.box.children[-1].value and "Whisk" not in explorer.box.children[-1].value
+    assert "8 attempts" in explorer._repr_mimebundle_()["text/html"]
+
+    slider = widgets.threshold_slider(study_filter("recording:suffixes"))
+    slider.controls["threshold"].value = 3.2
+    assert "100% (20/20" in slider.box.children[-1].value
+
+    form = widgets.finding_form(lab.recorded("safety"), lab.deployment("s1"))
+    assert not form.value
+    for name in ("feasibility", "impact", "net risk"):
+        form.controls[name].value = "<b>A bored customer could try this over lunch."
+    assert len(form.value) == 1 and "<b>" not in form.box.children[-1].value
