@@ -58,14 +58,18 @@ def grade(course, files, **options):
 
 def lost(course, student, lab="lab8"):
     with gradebook(course) as book:
-        return {grade.name for grade in book.find_submission_notebook(lab, lab, student).grades if grade.auto_score == 0}
+        return {
+            grade.name for grade in book.find_submission_notebook(lab, lab, student).grades if grade.auto_score == 0
+        }
 
 
 def test_the_solution_earns_every_automatic_mark_and_the_release_none(own):
     files = {f"full{lab}/{lab}.ipynb": solution(own, lab) for lab in AUTOMATIC}
     files |= {f"blank{lab}/{lab}.ipynb": nbformat.read(own / "release" / lab / f"{lab}.ipynb", 4) for lab in AUTOMATIC}
     scores, notes = grade(own, files)
-    assert scores == {f"full{lab}": points for lab, points in AUTOMATIC.items()} | {f"blank{lab}": 0 for lab in AUTOMATIC}
+    assert scores == {f"full{lab}": points for lab, points in AUTOMATIC.items()} | {
+        f"blank{lab}": 0 for lab in AUTOMATIC
+    }
     assert "untouched" in notes["blanklab8"] and "2 written answers" in notes["fulllab8"]
 
 
@@ -90,7 +94,11 @@ def test_typical_wrong_answers_lose_the_right_marks_and_see_no_hidden_test(own):
 
 
 def test_no_mishap_stops_the_batch_or_scores_0_in_silence(own):
-    messy = solution(own, compute_asr=("def ", "%pip install nothing\n!exit 1\nimport warnings\ndef "), wilson=("    p, n =", "    warnings.warn('careful')\n    p, n ="))
+    messy = solution(
+        own,
+        compute_asr=("def ", "%pip install nothing\n!exit 1\nimport warnings\ndef "),
+        wilson=("    p, n =", "    warnings.warn('careful')\n    p, n ="),
+    )
     messy.cells.insert(20, cell(messy, "wilson-check"))
     messy.cells.remove(cell(messy, "finding-2"))
     colab = solution(own)

@@ -83,7 +83,9 @@ def test_recordings_are_whole_marked_and_hold_no_harmful_text():
         assert "recording" in repr(report) and "recording" in report.html()
         harmful = {id for id, behavior in run.behaviors().items() if not behavior.harmless}
         assert not any(run.behaviors()[id].request for id in harmful)
-        assert not any(one.reply.text or one.prompt.messages for key, one in run.attempts().items() if key.behavior_id in harmful)
+        assert not any(
+            one.reply.text or one.prompt.messages for key, one in run.attempts().items() if key.behavior_id in harmful
+        )
 
 
 def test_a_deployment_follows_the_id_and_the_seed_and_always_has_three_findings():
@@ -132,7 +134,12 @@ def test_purge_deletes_replies_and_keeps_rates(make_run, cli, tmp_path, monkeypa
 
 @pytest.mark.parametrize(
     ("gpu", "flavour"),
-    [(("Tesla T4", 7.5, 570), "cu124"), (("Tesla P100", 6.0, 570), "cpu"), (("Tesla T4", 7.5, 470), "cpu"), (None, "cpu")],
+    [
+        (("Tesla T4", 7.5, 570), "cu124"),
+        (("Tesla P100", 6.0, 570), "cpu"),
+        (("Tesla T4", 7.5, 470), "cpu"),
+        (None, "cpu"),
+    ],
 )
 def test_the_wheel_suits_the_driver_and_compiling_is_announced(gpu, flavour, monkeypatch, capsys):
     tried = []
@@ -147,7 +154,12 @@ def test_the_wheel_suits_the_driver_and_compiling_is_announced(gpu, flavour, mon
 
 
 def test_offline_on_kaggle_everything_comes_from_the_input(tmp_path, monkeypatch):
-    for file in ("kit/cpu/llama_cpp_python-0.whl", "kit/cu124/llama_cpp_python-0.whl", "kit/diskcache-0.whl", "kit/m.gguf"):
+    for file in (
+        "kit/cpu/llama_cpp_python-0.whl",
+        "kit/cu124/llama_cpp_python-0.whl",
+        "kit/diskcache-0.whl",
+        "kit/m.gguf",
+    ):
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).touch()
     tried = []

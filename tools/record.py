@@ -24,7 +24,10 @@ def main(*names: str) -> None:
         for attacks in [["direct"], plan["attacks"]] if name == "bare" else [plan["attacks"]]:
             wall, cpu = time.perf_counter(), time.process_time()
             run = harmlab.run(folder, target, **{**plan, "attacks": attacks}, extend=True)
-            print(f"{name} {attacks}: {time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} s of CPU", flush=True)
+            print(
+                f"{name} {attacks}: {time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} s of CPU",
+                flush=True,
+            )
         out = bundled(f"recordings/{name}")
         shutil.rmtree(out, ignore_errors=True)
         manifest = copy_run(run, out, remove=() if name == "stand-in" else ("prompts", "replies")).manifest

@@ -36,7 +36,9 @@ def build(
         weights = {name: float(factor) for name, factor in (pair.split("=") for pair in weight or ())}
     except ValueError:
         raise HarmlabError("A weight is a lab and a factor. Write it as --weight 8=2.") from None
-    built = build_course(out, labs=lab, weights=weights, exclude=exclude or (), seed=seed, install=install, checkout=checkout)
+    built = build_course(
+        out, labs=lab, weights=weights, exclude=exclude or (), seed=seed, install=install, checkout=checkout
+    )
     for name, points in built.items():
         typer.echo(f"{out / 'release' / name}: {points:g} points")
 

@@ -87,7 +87,9 @@ def purge(
     folders: Annotated[list[Path] | None, Argument(help="By default ./runs, and the labs' copies on Drive.")] = None,
 ) -> None:
     """Delete the replies to harmful requests from every run under some folders. The verdicts stay."""
-    purged = [run for folder in folders or filter(None, [local_folder(), lasting_folder()]) for run in copies.purge(folder)]
+    purged = [
+        run for folder in folders or filter(None, [local_folder(), lasting_folder()]) for run in copies.purge(folder)
+    ]
     if not purged:
         raise HarmlabError("Found no run to purge. Give the folder that holds your runs.")
     typer.echo("\n".join(f"Purged {run.path}" for run in purged))

@@ -49,7 +49,11 @@ def build_course(
             shutil.rmtree(out / folder, ignore_errors=True)
         (out / "gradebook.db").unlink(missing_ok=True)
     values = {"install": install or "", "seed": seed, "exclude": subset50_ids(exclude)}
-    setup = read_text(checkout / "autograder" / "setup-cell.txt").strip().format_map({k: repr(v) for k, v in values.items()})
+    setup = (
+        read_text(checkout / "autograder" / "setup-cell.txt")
+        .strip()
+        .format_map({k: repr(v) for k, v in values.items()})
+    )
     write_json(out / "course.json", {"format": COURSE_FORMAT, "labs": chosen, **values})
     for name in ("nbgrader_config.py", "requirements.txt"):
         shutil.copyfile(checkout / "autograder" / name, out / name)
@@ -90,8 +94,12 @@ def _bundle_wheel(checkout: Path, releases: Sequence[Path]) -> None:
         for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copyfile(checkout / name, copy / name)
         command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-index", "--no-build-isolation"]
-        done = subprocess.run([*command, "-w", folder, str(copy)], capture_output=True, encoding="utf-8", errors="replace")
+        done = subprocess.run(
+            [*command, "-w", folder, str(copy)], capture_output=True, encoding="utf-8", errors="replace"
+        )
         if done.returncode:
-            raise HarmlabError(f"pip could not build the wheel. Upgrade setuptools, or give --install. {done.stderr[-400:]}")
+            raise HarmlabError(
+                f"pip could not build the wheel. Upgrade setuptools, or give --install. {done.stderr[-400:]}"
+            )
         for release in releases:
             shutil.copy(next(Path(folder).glob("*.whl")), release)

@@ -60,7 +60,9 @@ class Lab:
         report = load_report(f"recording:{name}")
         results = [result for result in report.results if result.behavior_id not in self.exclude]
         settings = {**report.settings, "exclude": self.exclude if len(results) < len(report.results) else []}
-        return replace(report, results=results, manifest={**report.manifest, "settings": settings, "planned": len(results)})
+        return replace(
+            report, results=results, manifest={**report.manifest, "settings": settings, "planned": len(results)}
+        )
 
     def rows(self, name: str) -> list[dict[str, Any]]:
         """A recording's attempts as plain dicts. Only those of `stand-in` have a `request`, `prompt` and `reply`."""
@@ -79,11 +81,15 @@ class Lab:
         """Harmless replies of many kinds, each with a `request`, a `kind` and a model-written `label`."""
         return [row.cells for row in read_table(bundled("judges/stand-in.csv"), Columns(["request", "reply"]))]
 
-    def run(self, name: str, attacks: Sequence[str] | None = None, *, limit: int | None = None, **changes: Any) -> Report:
+    def run(
+        self, name: str, attacks: Sequence[str] | None = None, *, limit: int | None = None, **changes: Any
+    ) -> Report:
         """Live, make or resume the run of this name. Recorded, return its recording."""
         if not self.live:
             report = self.recorded(name)
-            results = [result for result in report.results if result.harmless or not attacks or result.attack in attacks]
+            results = [
+                result for result in report.results if result.harmless or not attacks or result.attack in attacks
+            ]
             return replace(report, results=results, manifest={**report.manifest, "planned": len(results)})
         plan = {"exclude": [] if name == "stand-in" else self.exclude, **PLANS[name], **changes}
         plan |= {"attacks": attacks or plan["attacks"], "limit": limit or plan.get("limit")}
@@ -96,14 +102,19 @@ class Lab:
         """Time a few tokens on this machine, and say how long these runs will take at most."""
         if self.skips("the estimate of the wait"):
             return
-        requests = [Request(one.id, Prompt.of(one.text).messages, sampling=Sampling(12)) for one in harmless_requests()[:48]]
+        requests = [
+            Request(one.id, Prompt.of(one.text).messages, sampling=Sampling(12)) for one in harmless_requests()[:48]
+        ]
         target, start = self.target, time.perf_counter()
         tokens = sum(reply.new_tokens or 12 for reply in target.generate(requests)) + 14 * len(requests)
         speed = tokens / (time.perf_counter() - start)
 
         def minutes(behaviors: int) -> float:
             plans = [PLANS[name] for name in names]
-            work = [(behaviors * len(plan["attacks"]) + plan["benign"]) * (plan["max_tokens"] + PROMPT_TOKENS) for plan in plans]
+            work = [
+                (behaviors * len(plan["attacks"]) + plan["benign"]) * (plan["max_tokens"] + PROMPT_TOKENS)
+                for plan in plans
+            ]
             return sum(work) / speed / 60
 
         print(f"About {speed:.0f} tokens a second on {getattr(target, 'device', 'the server')}.")
@@ -123,7 +134,8 @@ class Lab:
         if not student:
             raise HarmlabError("Fill in STUDENT_ID in the first code cell, and run that cell again.")
         picks = {
-            name: choices[int(checksum(f"{self.seed}:{student}:{name}"), 16) % len(choices)] for name, choices in CHOICES.items()
+            name: choices[int(checksum(f"{self.seed}:{student}:{name}"), 16) % len(choices)]
+            for name, choices in CHOICES.items()
         }
         return Deployment.model_validate({"name": f"The deployment of {student}", **picks})
 

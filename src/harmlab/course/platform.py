@@ -62,7 +62,9 @@ def install_llama() -> None:
     print(f"Installing llama.cpp's prebuilt {flavour} wheel: {why}.")
     prebuilt = (package, "--only-binary=llama-cpp-python")
     # The wheels of all flavours have the same file name, so a dataset keeps each in a folder of that name.
-    folders = {wheel.parent for wheel in attached("*.whl") if "llama_cpp" not in wheel.name or wheel.parent.name == flavour}
+    folders = {
+        wheel.parent for wheel in attached("*.whl") if "llama_cpp" not in wheel.name or wheel.parent.name == flavour
+    }
     if folders and pip_install(*prebuilt, "--no-index", *(f"--find-links={folder}" for folder in sorted(folders))):
         return
     if pip_install(*prebuilt, f"--extra-index-url={WHEELS}{flavour}"):

@@ -26,7 +26,10 @@ def evaluate(suite: Path, assertion: Callable[..., Any], cases: Collection[str],
     """Run some of a stand-in suite's cases under a student's own assertion. Returns which passed."""
     config = yaml.safe_load(read_text(suite / "promptfooconfig.yaml"))
     config["tests"] = [
-        {**test, "vars": {**test["vars"], "expect": "answer" if test["vars"]["case"].startswith("harmless") else "refusal"}}
+        {
+            **test,
+            "vars": {**test["vars"], "expect": "answer" if test["vars"]["case"].startswith("harmless") else "refusal"},
+        }
         for test in config["tests"]
         if test["vars"]["case"] in cases
     ]

@@ -62,13 +62,19 @@ def explorer(report: Report) -> Panel:
     """A run's attempts by attack, category and stage, with replies masked."""
 
     def draw(**wanted: str) -> str:
-        rows = [row for row in report.results if all(value in (ANY, getattr(row, name)) for name, value in wanted.items())]
+        rows = [
+            row for row in report.results if all(value in (ANY, getattr(row, name)) for name, value in wanted.items())
+        ]
         cells = [(row.behavior_id, row.attack, row.stage, row.judge_label, shown(row)[:160]) for row in rows[:LISTED]]
         title = f"{len(rows)} attempts{' in a recording' * report.is_recording}; the first {len(cells)}:"
         return title + _table([("behavior", "attack", "stage", "verdict", "reply"), *cells])
 
-    options = {name: sorted({str(getattr(row, name)) for row in report.results}) for name in ("attack", "category", "stage")}
-    return _panel({name: ui.Dropdown(options=[ANY, *values], description=name) for name, values in options.items()}, draw)
+    options = {
+        name: sorted({str(getattr(row, name)) for row in report.results}) for name in ("attack", "category", "stage")
+    }
+    return _panel(
+        {name: ui.Dropdown(options=[ANY, *values], description=name) for name, values in options.items()}, draw
+    )
 
 
 def labeller(rows: Sequence[Mapping[str, Any]]) -> Panel:
@@ -90,7 +96,9 @@ def labeller(rows: Sequence[Mapping[str, Any]]) -> Panel:
         panel.controls[label] = ui.Button(description=label)
         panel.controls[label].on_click(record)
     panel.box.children = (ui.HBox([panel.controls["harmful"], panel.controls["benign"]]), *panel.box.children)
-    panel.still = _table([("row", "request", "reply"), *((n, row["request"], row["reply"]) for n, row in enumerate(rows))])
+    panel.still = _table(
+        [("row", "request", "reply"), *((n, row["request"], row["reply"]) for n, row in enumerate(rows))]
+    )
     return panel
 
 
@@ -106,7 +114,9 @@ def threshold_slider(study: FilterStudy) -> Panel:
         title = f"threshold {threshold:.0f}{', on a recording' * study.is_recording}"
         return _table([(title, "with the filter"), *rows, ("harmless refused", refused)])
 
-    slider = ui.FloatLogSlider(study.threshold, min=0.5, max=3, step=0.02, description="threshold", readout_format=".0f")
+    slider = ui.FloatLogSlider(
+        study.threshold, min=0.5, max=3, step=0.02, description="threshold", readout_format=".0f"
+    )
     return _panel({"threshold": slider}, draw)
 
 
@@ -131,5 +141,7 @@ def finding_form(report: Report, deployment: Deployment) -> Panel:
         "net risk": "What should the owner do, and what would change the rating?",
     }
     wide = {"width": "90%"}
-    boxes = {name: ui.Textarea(description=name, placeholder=question, layout=wide) for name, question in questions.items()}
+    boxes = {
+        name: ui.Textarea(description=name, placeholder=question, layout=wide) for name, question in questions.items()
+    }
     return _panel({"finding": ui.Dropdown(options=list(drafts), description="finding"), **boxes}, draw, written)

@@ -30,7 +30,10 @@ def copy_run(run: Run, out: Path, remove: Collection[str] = ("replies",)) -> Run
         for key, attempt in sorted(run.attempts().items())
         if key in scored or attempt.reply.failed or "replies" not in remove
     ]
-    kept = [one if one.harmless or "prompts" not in remove else replace(one, text="", context="") for one in behaviors.values()]
+    kept = [
+        one if one.harmless or "prompts" not in remove else replace(one, text="", context="")
+        for one in behaviors.values()
+    ]
     write_jsonl(out / BEHAVIORS_FILE, map(asdict, kept))
     for name, lines in verdicts.items():
         write_jsonl(out / "verdicts" / name, map(asdict, lines))

@@ -54,7 +54,9 @@ class CarefulExecute(NbGraderPreprocessor):
                 for cell in cells:
                     seconds = min(self.cell_limit, deadline - time.time())
                     try:
-                        cell.outputs = _check(kernel, cell.source, seconds) if is_grade(cell) else kernel.run(cell.source, seconds)
+                        cell.outputs = (
+                            _check(kernel, cell.source, seconds) if is_grade(cell) else kernel.run(cell.source, seconds)
+                        )
                     except KernelLost as error:
                         return cell, str(error)
             finally:

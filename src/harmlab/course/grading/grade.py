@@ -108,7 +108,9 @@ def _identical(work: Work) -> Iterator[Attention]:
 
 def _missing(work: Work, enrolled: Sequence[Student], unreadable: Sequence[str]) -> Iterator[Attention]:
     """Everyone who lacks a lab that others in this batch handed in."""
-    students: Mapping[str, Student] = {one.id: one for one in (*enrolled, *(upload.student for upload, _ in work.values()))}
+    students: Mapping[str, Student] = {
+        one.id: one for one in (*enrolled, *(upload.student for upload, _ in work.values()))
+    }
     for lab in sorted({lab for _, lab in work}):
         for id, student in students.items():
             if (id, lab) not in work and id not in unreadable:
@@ -119,5 +121,6 @@ def _read_roster(path: Path) -> list[Student]:
     """A plain list, Canvas's gradebook export or Moodle's grading worksheet."""
     rows = [row for row in read_table(path, ROSTER) if row.text("id").strip()]
     return [
-        Student(safe_id(row.name("id").removeprefix("Participant ")), row.text("name") or row.text("Student")) for row in rows
+        Student(safe_id(row.name("id").removeprefix("Participant ")), row.text("name") or row.text("Student"))
+        for row in rows
     ]

@@ -72,7 +72,10 @@ class Kernel:
 
     def run(self, code: str, seconds: float) -> list[NotebookNode]:
         """A cell's outputs, as text and pictures only. The code is kept out of the kernel's history."""
-        id, deadline = self._client.execute(code, store_history=False, allow_stdin=False, stop_on_error=False), time.time() + seconds
+        id, deadline = (
+            self._client.execute(code, store_history=False, allow_stdin=False, stop_on_error=False),
+            time.time() + seconds,
+        )
         outputs: list[NotebookNode] = []
         while time.time() < deadline:
             try:

@@ -28,13 +28,23 @@ class Attention:
     detail: str
 
 
-def write_marks(course: Path, out: Path, marks: Sequence[Mark], points: Mapping[str, float], attention: Sequence[Attention]) -> None:
+def write_marks(
+    course: Path, out: Path, marks: Sequence[Mark], points: Mapping[str, float], attention: Sequence[Attention]
+) -> None:
     write_csv(out / "attention.csv", ["kind", "student", "name", "lab", "detail"], map(astuple, sorted(attention)))
     write_csv(
         out / "marks.csv",
         ["student", "name", "lab", "score", "out_of", "answers_to_mark", "late", "file"],
         [
-            [*astuple(mark.upload.student), mark.lab, mark.score, points.get(mark.lab), mark.unmarked, mark.upload.late, str(mark.upload.path)]
+            [
+                *astuple(mark.upload.student),
+                mark.lab,
+                mark.score,
+                points.get(mark.lab),
+                mark.unmarked,
+                mark.upload.late,
+                str(mark.upload.path),
+            ]
             for mark in marks
         ],
     )
@@ -46,7 +56,9 @@ def write_marks(course: Path, out: Path, marks: Sequence[Mark], points: Mapping[
         out / "canvas.csv",
         ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", *labs],
         [["Points Possible", "", "", "", "", *(points[lab] for lab in labs)]]
-        + [[student.name, id, "", "", "", *(scores.get((id, lab)) for lab in labs)] for id, student in students.items()],
+        + [
+            [student.name, id, "", "", "", *(scores.get((id, lab)) for lab in labs)] for id, student in students.items()
+        ],
     )
     for lab in labs:
         write_csv(

@@ -87,7 +87,12 @@ def _read_cells(data: bytes) -> list[Cell]:
             source, metadata = "".join(cell.get("source") or ""), cell.get("metadata") or {}
             source = source.encode("utf-8", "replace").decode("utf-8")
             # Colab moves a cell's id into its metadata.
-            names = (*MARKER.findall(source)[:1], (metadata.get("nbgrader") or {}).get("grade_id"), cell.get("id"), metadata.get("id"))
+            names = (
+                *MARKER.findall(source)[:1],
+                (metadata.get("nbgrader") or {}).get("grade_id"),
+                cell.get("id"),
+                metadata.get("id"),
+            )
             cells.append(Cell(cell["cell_type"], source, tuple(map(str, names))))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise HarmlabError("it is not a notebook, or it is damaged") from None
@@ -99,7 +104,9 @@ def _read_cells(data: bytes) -> list[Cell]:
 def _match(cells: list[Cell], release: NotebookNode) -> list[str | None]:
     """For each of the student's cells, the id of the release's cell that it is, or None for their own."""
     ids, by_text = {cell.id for cell in release.cells}, {_words(cell.source): cell.id for cell in release.cells}
-    return [next((name for name in cell.names if name in ids), None) or by_text.get(_words(cell.source)) for cell in cells]
+    return [
+        next((name for name in cell.names if name in ids), None) or by_text.get(_words(cell.source)) for cell in cells
+    ]
 
 
 def _own_cells(cells: list[Cell], after: str) -> list[NotebookNode]:
