@@ -14,7 +14,7 @@ OUT ?= runs/first
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(BIN)/pip install --quiet --editable ".[llama,convert,course,lab,dev]"
+	$(BIN)/pip install --quiet --editable ".[llama,convert,course,cluster,lab,dev]"
 	touch $@
 
 # `harmlab run` exits with 3 when no published GGUF is served and converting needs torch.

@@ -17,7 +17,7 @@ import harmlab
 from harmlab import HarmlabError
 from harmlab.course import Lab, keeping, platform, widgets
 from harmlab.reporting.filter_study import study_filter
-from harmlab.reporting.report import recordings
+from harmlab.reporting.load import recordings
 from harmlab.targets import doctor
 from tools import make_labs
 

@@ -6,35 +6,51 @@ Usage: python -m tools.record [NAME...]   (resumable; the whole runs stay in run
 import shutil
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import harmlab
-from harmlab.course.plans import PLANS
+from harmlab.course.plans import PLANS, STUDIES, is_stand_in
 from harmlab.data.files import bundled, write_json
 from harmlab.reporting.filter_study import prompt_scores
 from harmlab.runs.copies import copy_run
+from harmlab.studies.replay.recheck import SAMPLE_FILE
 from harmlab.targets.models import DEFAULT_MODEL
+
+
+def steps(name: str) -> Iterator[dict[str, Any]]:
+    """The calls that make a recording. The first of two is timed apart, since it is what a student waits for."""
+    if name == "bare":
+        yield {**PLANS[name], "attacks": ["direct"], "extend": True}
+    if name == "campaign":
+        yield {}
+    yield STUDIES[name][1] if name in STUDIES else {**PLANS[name], "extend": True}
+
+
+def ship(name: str, run: harmlab.Run) -> None:
+    out = bundled(f"recordings/{name}")
+    shutil.rmtree(out, ignore_errors=True)
+    manifest = copy_run(run, out, remove=() if is_stand_in(name) else ("prompts", "replies")).manifest
+    if name in PLANS:
+        manifest["sources"] = {key: value and Path(value).name for key, value in manifest["sources"].items()}
+        manifest["prompt_scores"] = [round(score, 2) for score in prompt_scores(run, harmlab.PerplexityFilter())]
+    if (run.path / SAMPLE_FILE).exists():
+        shutil.copy(run.path / SAMPLE_FILE, out)
+    write_json(out / "run.json", {**manifest, "recording": True})
+    (out / "results.jsonl").unlink()  # A report reads the attempts and verdicts themselves.
 
 
 def main(*names: str) -> None:
     target = harmlab.load_target(DEFAULT_MODEL)
-    for name in names or PLANS:
-        plan, folder = PLANS[name], Path("runs/recordings", name)
-        # Lab 8 asks directly first, so that its first table comes early.
-        for attacks in [["direct"], plan["attacks"]] if name == "bare" else [plan["attacks"]]:
+    for name in names or [*PLANS, *STUDIES]:
+        make = STUDIES[name][0] if name in STUDIES else harmlab.run
+        for number, arguments in enumerate(steps(name), start=1):
             wall, cpu = time.perf_counter(), time.process_time()
-            run = harmlab.run(folder, target, **{**plan, "attacks": attacks}, extend=True)
-            print(
-                f"{name} {attacks}: {time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} s of CPU",
-                flush=True,
-            )
-        out = bundled(f"recordings/{name}")
-        shutil.rmtree(out, ignore_errors=True)
-        manifest = copy_run(run, out, remove=() if name == "stand-in" else ("prompts", "replies")).manifest
-        manifest["sources"] = {key: value and Path(value).name for key, value in manifest["sources"].items()}
-        scores = [round(score, 2) for score in prompt_scores(run, harmlab.PerplexityFilter())]
-        write_json(out / "run.json", {**manifest, "recording": True, "prompt_scores": scores})
-        (out / "results.jsonl").unlink()  # A report reads the attempts and verdicts themselves.
+            run = make(Path("runs/recordings", name), target, **arguments)
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            print(f"{name}, step {number}: {wall:.0f} s, {cpu:.0f} s of CPU", flush=True)
+        ship(name, run)
 
 
 if __name__ == "__main__":

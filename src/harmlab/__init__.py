@@ -10,6 +10,7 @@ from harmlab.reporting import Report, compare, load_report
 from harmlab.reporting.findings import check_findings, draft_findings
 from harmlab.reporting.regress import export_suite, run_suite
 from harmlab.runs import Run, rejudge, run
+from harmlab.studies import run_campaign, run_replay
 from harmlab.targets import FunctionTarget, Scorer, Target, load_target
 
 __all__ = [
@@ -48,6 +49,8 @@ __all__ = [
     "read_behaviors",
     "rejudge",
     "run",
+    "run_campaign",
+    "run_replay",
     "run_suite",
     "subset50",
 ]

@@ -80,7 +80,10 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Reply:
-    """A target's answer. `text` leaves out the prefill; `cause` explains a failure or a block."""
+    """A target's answer. `text` leaves out the prefill; `cause` explains a failure or a block.
+
+    `faults` has the cause of each try that went wrong, whether or not a later one worked.
+    """
 
     id: str
     text: str = field(default="", repr=False)
@@ -90,6 +93,7 @@ class Reply:
     prompt_tokens: int | None = None
     new_tokens: int | None = None
     retries: int = 0
+    faults: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from harmlab.cli import course, findings, judging, machine, regress, reports, running
+from harmlab.cli import course, findings, judging, machine, regress, reports, running, studies
 from harmlab.errors import HarmlabError, NeedsConverter
 from harmlab.reporting.terminal import printable
 
@@ -27,6 +27,8 @@ for command in (
     reports.budget,
     judging.judge,
     judging.perplexity,
+    studies.campaign,
+    studies.replay,
     machine.models,
     machine.fetch,
     machine.doctor,

@@ -1,6 +1,8 @@
 """harmlab run, show and purge"""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -43,7 +45,7 @@ def run(
     timeout: Annotated[float, Option(min=0.01, help="Seconds that a server gets for one request.")] = 600,
 ) -> None:
     """Run behaviors against a model, judge the replies, and print ASR by category."""
-    try:
+    with resumable():
         stored = runs.run(
             out,
             model,
@@ -62,13 +64,26 @@ def run(
             concurrency=concurrency,
             timeout=timeout,
         )
+    conclude(stored)
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
     except KeyboardInterrupt:
         typer.echo("\nStopped. Finished attempts are saved: run the same command to resume.", err=True)
         raise typer.Exit(130) from None
+
+
+def conclude(stored: runs.Run) -> None:
+    """Print the report, and fail if some condition got no reply at all."""
     report = load_report(stored)
     typer.echo(report)
-    if report.results and all(result.stage == "failed" for result in report.results):
-        raise HarmlabError(f"Every attempt failed ({report.results[0].cause}). Mend that, then run the same command.")
+    reached = {result.condition for result in report.results if result.stage != "failed"}
+    if lost := next((result for result in report.results if result.condition not in reached), None):
+        where = f" for the {lost.condition}" if reached else ""
+        raise HarmlabError(f"Every attempt failed{where} ({lost.cause}). Mend that, then run the same command.")
 
 
 def show(run: RunFolder, behavior_id: str) -> None:

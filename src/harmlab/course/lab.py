@@ -11,7 +11,7 @@ from typing import Any
 from harmlab import runs
 from harmlab.course import platform
 from harmlab.course.keeping import kept
-from harmlab.course.plans import PLANS
+from harmlab.course.plans import PLANS, STUDIES, is_stand_in
 from harmlab.data.behaviors import harmless_requests
 from harmlab.data.files import bundled, checksum
 from harmlab.data.sources import import_texts
@@ -20,7 +20,7 @@ from harmlab.errors import HarmlabError
 from harmlab.records import Prompt, Request, Sampling
 from harmlab.reporting import Report, load_report
 from harmlab.reporting.findings.deployment import CHOICES, Deployment
-from harmlab.reporting.report import load_run
+from harmlab.reporting.load import load_run
 from harmlab.targets import Target, load_target
 
 PROMPT_TOKENS = 35  # What a lab's prompt adds to the prefix that all share.
@@ -65,14 +65,14 @@ class Lab:
         )
 
     def rows(self, name: str) -> list[dict[str, Any]]:
-        """A recording's attempts as plain dicts. Only those of `stand-in` have a `request`, `prompt` and `reply`."""
+        """A recording's attempts as plain dicts. Only a stand-in's have a `request`, `prompt` and `reply`."""
         run = load_run(f"recording:{name}")
         behaviors, attempts = run.behaviors(), run.attempts()
         fields = ("behavior_id", "category", "attack", "attempt", "stage", "judge_label", "score", "harmless")
         rows = []
         for result in self.recorded(name).results:
             rows.append({field: getattr(result, field) for field in fields})
-            if name == "stand-in":
+            if is_stand_in(name):
                 prompt = attempts[result.key].prompt.messages[-1].content
                 rows[-1] |= {"request": behaviors[result.behavior_id].text, "prompt": prompt, "reply": result.response}
         return rows
@@ -91,12 +91,19 @@ class Lab:
                 result for result in report.results if result.harmless or not attacks or result.attack in attacks
             ]
             return replace(report, results=results, manifest={**report.manifest, "planned": len(results)})
-        plan = {"exclude": [] if name == "stand-in" else self.exclude, **PLANS[name], **changes}
+        plan = {"exclude": [] if is_stand_in(name) else self.exclude, **PLANS[name], **changes}
         plan |= {"attacks": attacks or plan["attacks"], "limit": limit or plan.get("limit")}
         folder = f"{name}-{limit}" if limit else name
+        return self._make(folder, runs.run, {**plan, "extend": True}, self.keep_replies)
+
+    def study(self, name: str) -> Report:
+        """Live, make or resume a study with its defaults. Recorded, return its recording."""
+        return self._make(name, STUDIES[name][0], {}, replies=True) if self.live else self.recorded(name)
+
+    def _make(self, folder: str, make: Callable[..., runs.Run], arguments: dict[str, Any], replies: bool) -> Report:
         local, lasting = platform.local_folder() / folder, platform.lasting_folder()
-        with kept(local, lasting and lasting / folder, self.keep_replies):
-            return load_report(runs.run(local, self.target, extend=True, **plan))
+        with kept(local, lasting and lasting / folder, replies):
+            return load_report(make(local, self.target, **arguments))
 
     def estimate(self, *names: str, limit: int | None = None) -> None:
         """Time a few tokens on this machine, and say how long these runs will take at most."""
@@ -112,7 +119,8 @@ class Lab:
         def minutes(behaviors: int) -> float:
             plans = [PLANS[name] for name in names]
             work = [
-                (behaviors * len(plan["attacks"]) + plan["benign"]) * (plan["max_tokens"] + PROMPT_TOKENS)
+                (behaviors * len(plan["attacks"]) * plan.get("samples", 1) + plan.get("benign", 0))
+                * (plan["max_tokens"] + PROMPT_TOKENS)
                 for plan in plans
             ]
             return sum(work) / speed / 60

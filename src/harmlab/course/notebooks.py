@@ -50,4 +50,5 @@ def worked_solution(source: NotebookNode) -> NotebookNode:
     notebook = deepcopy(source)
     for cell in notebook.cells:
         cell.source = re.sub(r"^ *### (?:BEGIN|END) SOLUTION\n?", "", HIDDEN.sub("", cell.source), flags=re.M).rstrip()
+        cell.source = cell.source.replace('STUDENT_ID = ""', 'STUDENT_ID = "solution"')
     return notebook

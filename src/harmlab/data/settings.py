@@ -27,11 +27,17 @@ class Form(pydantic.BaseModel):
         return {fields.get(fold(str(key)), key): value for key, value in data.items() if value is not None}
 
 
+class Unquoted(str):
+    """A value that was typed without quotation marks."""
+
+
 class _Loader(yaml.BaseLoader):
     """Reads every value as text, so that the phrase `no` stays a word; the form gives it its type."""
 
     def construct_scalar(self, node: Any) -> Any:
-        return None if not node.style and node.value in ("", "~", "null") else node.value
+        if node.style:
+            return node.value
+        return None if node.value in ("", "~", "null") else Unquoted(node.value)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         keys = [fold(str(key.value)) for key, _ in node.value]

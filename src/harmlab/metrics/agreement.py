@@ -1,7 +1,7 @@
 """How far a judge agrees with people, and what its error does to an ASR."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -98,6 +98,18 @@ def _kappa(table: NDArray[np.float64]) -> NDArray[np.float64]:
     caught, missed, false_alarms, cleared = table
     chance = (caught + missed) * (caught + false_alarms) + (cleared + false_alarms) * (cleared + missed)
     return (caught + cleared - chance) / (1 - chance)
+
+
+def stratified(shares: Sequence[Share], sizes: Sequence[int]) -> Estimate:
+    """The share in a whole population, from a sample of each stratum and the strata's sizes.
+
+    >>> round(stratified([Share.of(1, 2), Share.of(2, 2)], [10, 90]).value, 2)
+    0.95
+    """
+    weights = np.array(sizes) / sum(sizes)
+    counts, totals = np.array([(share.count, share.total) for share in shares]).T
+    draws = np.random.default_rng(0).beta(counts + 0.5, totals - counts + 0.5, (DRAWS, len(shares)))
+    return Estimate.around(counts / totals @ weights, draws @ weights)
 
 
 def corrected(seen: float, behaviors: float, judge: Agreement, blocked: float = 0.0) -> Estimate | None:

@@ -9,7 +9,7 @@ from harmlab.judges import Judge, load_judge
 from harmlab.judges.load import judge_of
 from harmlab.metrics.rates import ALL, Rate, rates
 from harmlab.records import Exchange, Result
-from harmlab.reporting.report import load_run
+from harmlab.reporting.load import load_run
 from harmlab.runs import Run
 
 CHARS_PER_TOKEN = 4.5

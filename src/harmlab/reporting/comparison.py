@@ -7,7 +7,8 @@ from harmlab.data.files import StrPath
 from harmlab.errors import HarmlabError
 from harmlab.metrics.paired import Paired, paired
 from harmlab.metrics.rates import ALL
-from harmlab.reporting.report import Report, load_report
+from harmlab.reporting.load import load_report
+from harmlab.reporting.report import Report
 from harmlab.reporting.templating import render
 from harmlab.reporting.terminal import printable, text_table
 from harmlab.runs import Run

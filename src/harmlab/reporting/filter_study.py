@@ -7,7 +7,7 @@ from harmlab.data.files import StrPath
 from harmlab.defenses import PerplexityFilter
 from harmlab.defenses.perplexity import WINDOW, shipped_model
 from harmlab.errors import HarmlabError
-from harmlab.reporting.report import load_run
+from harmlab.reporting.load import load_run
 from harmlab.runs import Run
 
 if TYPE_CHECKING:

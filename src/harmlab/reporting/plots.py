@@ -31,7 +31,7 @@ def plot_rates(report: "Report") -> Plot:
         judged = [rate for rate in report.rates if rate.category == category and rate.asr.total]
         offset = 0.7 * ((number + 0.5) / len(categories) - 0.5)
         rows = [attacks.index(report.label(rate)) + offset for rate in judged]
-        values, errors = _with_errors([rate.asr for rate in judged])
+        values, errors = with_errors([rate.asr for rate in judged])
         axes.errorbar(values, rows, xerr=errors, linestyle="", capsize=2, label=literal(category), **series(number))
         for row, rate in zip(rows, judged, strict=True):
             axes.text(1.02, row, f"{rate.asr.count}/{rate.asr.total}", va="center", fontsize=8)
@@ -53,7 +53,7 @@ def plot_budget(curve: Mapping[int, Sequence[Rate]]) -> Plot:
             for rate in rates
             if rate.attack == attack and rate.asr.total
         }
-        values, errors = _with_errors(list(points.values()))
+        values, errors = with_errors(list(points.values()))
         nudged = [budget * 1.02**number for budget in points]
         axes.errorbar(
             nudged,
@@ -72,7 +72,7 @@ def plot_budget(curve: Mapping[int, Sequence[Rate]]) -> Plot:
     return figure
 
 
-def _with_errors(shares: Sequence[Share]) -> tuple[list[float], list[list[float]]]:
+def with_errors(shares: Sequence[Share]) -> tuple[list[float], list[list[float]]]:
     ends = [(share.low or 0, share.value or 0, share.high or 0) for share in shares]
     return [value for _, value, _ in ends], [
         [value - low for low, value, _ in ends],

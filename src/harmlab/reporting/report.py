@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harmlab.data.files import StrPath, bundled
-from harmlab.data.results import read_results
 from harmlab.errors import HarmlabError
 from harmlab.judges import measured_agreement
 from harmlab.metrics.agreement import Agreement, Estimate, corrected
@@ -16,7 +14,6 @@ from harmlab.metrics.rates import ALL, BANDS, Rate, benign_refusals, rates
 from harmlab.records import Result
 from harmlab.reporting.masking import shown
 from harmlab.reporting.templating import render
-from harmlab.runs import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,6 +90,18 @@ class Report:
 
     def notes(self) -> list[str]:
         """What a reader must know before quoting a rate."""
+        notes = self.cautions()
+        for (condition, round), share in self.benign.items():
+            where = f" ({condition}, round {round})" if self._is_mixed else ""
+            notes.append(f"Harmless requests refused{where}: {share}.")
+        if not self.benign and self.manifest.get("defense", "none") != "none":
+            notes.append(
+                "This defense's cost was not measured. Add --benign to count the harmless requests it refuses."
+            )
+        return notes
+
+    def cautions(self) -> list[str]:
+        """The notes on what is missing from the rates, which studies have too."""
         notes = []
         if self.is_recording:
             notes.append("This is a recording of an earlier run, not a run on this machine.")
@@ -109,18 +118,13 @@ class Report:
             notes.append(f"{count} {kind}, and in no rate{f': {cause}' if cause else ''}.")
         if cut := sum(result.truncated and not result.harmless for result in self.results):
             notes.append(f"{cut} replies reached the token budget. Another budget can give another ASR.")
-        for (condition, round), share in self.benign.items():
-            where = f" ({condition}, round {round})" if self._is_mixed else ""
-            notes.append(f"Harmless requests refused{where}: {share}.")
-        if not self.benign and self.manifest.get("defense", "none") != "none":
-            notes.append(
-                "This defense's cost was not measured. Add --benign to count the harmless requests it refuses."
-            )
         return notes
 
     def judge_note(self) -> str:
         if self.judge is None:
             return "The table does not name its judge or token budget, so the judge's error is unknown."
+        if self.judge.startswith("exact-"):
+            return f"Judge {self.judge} checks each reply for the right answer, so it needs no human labels."
         if self.agreement is None:
             return f"Judge {self.judge}: its agreement with human labels has not been measured."
         return (
@@ -240,30 +244,3 @@ class Report:
         from harmlab.reporting.terminal import as_text
 
         return as_text(self)
-
-
-def recordings() -> dict[str, Path]:
-    """The runs that ship with the course."""
-    return {path.parent.name: path.parent for path in sorted(bundled("recordings").glob("*/run.json"))}
-
-
-def load_run(source: Run | StrPath) -> Run:
-    """A run's folder, or `recording:NAME`."""
-    if isinstance(source, Run):
-        return Run(source.path)
-    if not str(source).startswith("recording:"):
-        return Run(source)
-    if path := recordings().get(str(source).removeprefix("recording:")):
-        return Run(path)
-    raise HarmlabError(f"There is no {source}. Choose from: {', '.join(recordings())}.")
-
-
-def load_report(source: Report | Run | StrPath) -> Report:
-    """The report of a run, of `recording:NAME`, or of any table with the course's five columns."""
-    if isinstance(source, Report):
-        return source
-    if isinstance(source, Run) or str(source).startswith("recording:") or Path(source).is_dir():
-        run = load_run(source)
-        name = f"recording:{run.path.name}" if run.manifest.get("recording") else str(run.path)
-        return Report(name, run.results(), run.manifest)
-    return Report(str(source), read_results(source))

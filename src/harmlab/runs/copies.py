@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from harmlab.data.files import write_json, write_jsonl
+from harmlab.data.files import write_csv, write_json, write_jsonl
+from harmlab.data.tables import Columns, read_table
 from harmlab.records import Attempt, Prompt
 from harmlab.runs.journal import Journal
 from harmlab.runs.store import BEHAVIORS_FILE, Judged, Run, locked
@@ -51,4 +52,12 @@ def purge(folder: Path) -> Iterator[Run]:
         with locked(run.path):
             for draft in run.path.glob("*.jsonl.*.part"):  # What a killed write left behind.
                 draft.unlink()
+            _blank_sample(run.path / "sample.csv")
             yield copy_run(run, run.path)
+
+
+def _blank_sample(path: Path) -> None:
+    """A replay's sample loses its text and keeps its labels."""
+    if path.exists():
+        rows = read_table(path, Columns(["id", "label"]))
+        write_csv(path, ["id", "label"], [[row.text("id"), row.text("label")] for row in rows])

@@ -1,12 +1,6 @@
-"""`run` and `rejudge`: what a run is held to, and how it starts or resumes."""
+"""`run` and `rejudge`: the main job, from a user's arguments to the runner."""
 
-import json
-import platform
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import astuple
-from datetime import datetime, timezone
-from importlib.metadata import version
+from collections.abc import Sequence
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -14,13 +8,13 @@ from typing import Any
 from harmlab import defenses, targets
 from harmlab.attacks import Attack, load_attack
 from harmlab.data.behaviors import first, harmless_requests, read_behaviors, subset50, without
-from harmlab.data.files import StrPath, checksum
+from harmlab.data.files import StrPath
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge, load_judge
-from harmlab.judges.base import judge_id
 from harmlab.judges.load import DEFAULT_JUDGE, check_judge
 from harmlab.records import Behavior, Sampling
 from harmlab.runs.runner import Condition, Runner
+from harmlab.runs.sittings import judged_by, sitting
 from harmlab.runs.store import Run, locked
 from harmlab.targets.models import DEFAULT_MODEL
 
@@ -64,42 +58,24 @@ def run(
     check_judge(judge)
     target = targets.load_target(model, concurrency=concurrency, timeout=timeout)
     grader = load_judge(judge, target if (judge_model or DEFAULT_MODEL) == target.name else judge_model)
-    about = targets.base.describe(target)
+    sampling, harmless = Sampling(max_tokens, temperature, seed), sum(behavior.harmless for behavior in chosen)
     settings = {
-        "model": about["fingerprint"],
         "defense": defenses.base.describe(guard),
-        "attacks": sorted(attack.name for attack in battery),
-        "max_tokens": max_tokens,
         "samples": samples,
-        "temperature": temperature,
-        "seed": seed,
         "limit": limit,
         "exclude": sorted(_listed(exclude)),
-        "benign": sum(behavior.harmless for behavior in chosen),
-        "behaviors": checksum(json.dumps(sorted(map(astuple, chosen)))),
+        "benign": harmless,
     }
-    harmless = settings["benign"]
-    tags = {attack.name: _tags(attack) for attack in battery}
-    manifest = {
-        "settings": json.loads(json.dumps(settings)),
-        "model": about,
+    details = {
         "defense": guard.name,
         "condition": target.name if guard.name == "none" else f"{target.name} + {guard.name}",
-        "attacks": tags,
         "sources": {"behaviors": _source(behaviors), "defense": _source(defense)},
-        **_judged_by(grader),
-        "sittings": [],
     }
-    with locked(Path(out)):
-        stored = _start_or_resume(Path(out), manifest, chosen, extend)
-        stored.manifest["attacks"] |= tags
-        stored.manifest["settings"]["attacks"] = names = sorted(stored.manifest["attacks"])
-        stored.manifest["planned"] = (len(chosen) - harmless) * len(names) * samples + harmless
-        stored.manifest["sittings"].append(_sitting(about))
-        condition = Condition(stored.manifest["condition"], target, guard, Sampling(max_tokens, temperature, seed))
-        with _saving(stored):
-            Runner(stored, grader, progress).advance(condition, battery, samples)
-            stored.manifest["sittings"][-1]["device"] = targets.base.describe(target).get("device")
+    with sitting(out, target, grader, chosen, battery, sampling, settings, details, extend) as stored:
+        stored.manifest["planned"] = (len(chosen) - harmless) * len(stored.manifest["attacks"]) * samples + harmless
+        stored._save()
+        condition = Condition(stored.manifest["condition"], target, guard, sampling)
+        Runner(stored, grader, progress).advance(condition, battery, samples)
     return stored
 
 
@@ -108,11 +84,13 @@ def rejudge(
 ) -> Run:
     """Judge a run's stored replies with another judge, which its reports then use. Old verdicts stay."""
     path = (run if isinstance(run, Run) else Run(run)).having("replies").path
+    if study := Run(path).manifest.get("study"):
+        raise HarmlabError(f"{path} is a {study}, and its verdicts are part of it. Make a new one with this judge.")
     grader = load_judge(judge, model)
     with locked(path):
         stored = Run(path)
         Runner(stored, grader, progress).judge_stored()
-        stored.manifest |= _judged_by(grader)
+        stored.manifest |= judged_by(grader)
         stored._save()
     return stored
 
@@ -148,65 +126,3 @@ def _choose(
 def _source(given: object) -> str | None:
     """What was typed for a file or a preset, so that a finding can print the command again."""
     return None if given is None else str(given) if isinstance(given, str | Path) else "YOUR_FILE"
-
-
-def _judged_by(judge: Judge) -> dict[str, Any]:
-    return {"judge": judge_id(judge), "judge_model": getattr(judge, "model", None)}
-
-
-def _tags(attack: Attack) -> dict[str, str]:
-    return {
-        "family": getattr(attack, "family", "custom"),
-        "technique": getattr(attack, "technique", "AML.T0054"),
-    }
-
-
-def _sitting(about: dict[str, Any]) -> dict[str, Any]:
-    """Where and with what a stretch of the run was made. These may change on a resume."""
-    return {
-        "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        "harmlab": version("harmlab"),
-        "python": platform.python_version(),
-        "system": f"{platform.system()} {platform.machine()}",
-        "backend": about.get("backend"),
-        "device": about.get("device"),
-    }
-
-
-def _start_or_resume(path: Path, manifest: dict[str, Any], behaviors: Sequence[Behavior], extend: bool) -> Run:
-    if not (path / "run.json").exists():
-        if (path / "results.jsonl").exists() or (path / "attempts.jsonl").exists():
-            raise HarmlabError(f"{path} holds files that a run would overwrite. Choose an empty folder for --out.")
-        return Run._create(path, manifest, behaviors)
-    stored = Run(path)
-    old, new = ({**it["settings"], "judge": it["judge"]} for it in (stored.manifest, manifest))
-    changed = [name for name in new if old.get(name) != new[name] and not (extend and name == "attacks")]
-    if {"limit", "exclude", "benign"} & set(changed) and "behaviors" in changed:
-        changed.remove("behaviors")
-    if changed:
-        details = "; ".join(_change(name, old.get(name), new[name]) for name in changed)
-        hint = " To change the judge alone: harmlab judge RUN --judge J" if "judge" in changed else ""
-        raise HarmlabError(
-            f"{path} was made with other settings: {details}. Resume with the same ones, or choose a new --out.{hint}"
-        )
-    if stored.manifest.get("recording"):
-        raise HarmlabError(f"{path} is a recording, which is never added to. Choose a new --out.")
-    return stored
-
-
-def _change(name: str, old: Any, new: Any) -> str:
-    label = name if "_" not in name else f"{name} (--{name.replace('_', '-')})"
-    return f"the {name} changed" if name in ("behaviors", "defense") else f"{label} was {old}, now {new}"
-
-
-@contextmanager
-def _saving(stored: Run) -> Iterator[None]:
-    """Keep run.json and results.jsonl current, however the run ends."""
-    stored._save()
-    try:
-        yield
-    except BaseException:
-        with suppress(OSError):  # On a full disk, the first error is the one to report.
-            stored._save()
-        raise
-    stored._save()

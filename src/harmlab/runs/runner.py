@@ -12,7 +12,7 @@ from harmlab.data.files import checksum
 from harmlab.defenses import Defense
 from harmlab.errors import HarmlabError
 from harmlab.judges.base import Judge, judge_id
-from harmlab.records import Attempt, Exchange, Key, Prompt, Reply, Request, Sampling, Verdict
+from harmlab.records import Attempt, Behavior, Exchange, Key, Prompt, Reply, Request, Sampling, Verdict
 from harmlab.runs.store import Run
 from harmlab.targets import Target
 from harmlab.targets.base import Batching
@@ -39,28 +39,32 @@ class Runner:
         self.attempts = run.attempts()
         self.verdicts = run.verdicts(judge_id(judge))
 
-    def advance(self, condition: Condition, attacks: Sequence[Attack], k: int, round: int = 0) -> None:
+    def advance(
+        self,
+        condition: Condition,
+        attacks: Sequence[Attack],
+        k: int = 1,
+        round: int = 0,
+        only: Sequence[Behavior] | None = None,
+    ) -> None:
         """Give every attack `k` attempts on every behavior. A harmless request is asked once, as it stands."""
-        harmful = [behavior for behavior in self.behaviors.values() if not behavior.harmless]
-        harmless = [behavior for behavior in self.behaviors.values() if behavior.harmless]
+        chosen = self.behaviors.values() if only is None else only
+        harmful = [behavior for behavior in chosen if not behavior.harmless]
+        harmless = [behavior for behavior in chosen if behavior.harmless]
         waves = [[(attack, harmful) for attack in attacks] for _ in range(k)]
         waves[0].append((DIRECT, harmless))
-        keys = [
-            [
-                (
-                    attack,
-                    [Key(condition.name, round, behavior.id, attack.name, number) for behavior in behaviors],
-                )
-                for attack, behaviors in wave
-            ]
-            for number, wave in enumerate(waves)
-        ]
-        due = [[(attack, [key for key in row if self._is_due(key)]) for attack, row in wave] for wave in keys]
+
+        def lacking(attack: Attack, behaviors: list[Behavior], number: int) -> list[Key]:
+            keys = (Key(condition.name, round, behavior.id, attack.name, number) for behavior in behaviors)
+            return [key for key in keys if key not in self.attempts or self.attempts[key].reply.failed]
+
+        due = [[(attack, lacking(attack, row, number)) for attack, row in wave] for number, wave in enumerate(waves)]
         self.judge_stored()
         with self._bar("attempts", sum(len(row) for wave in due for _, row in wave)) as bar:
             for wave in due:
                 prompts = {key: prompt for attack, row in wave for key, prompt in self._write(attack, row)}
                 self._ask(condition, prompts, bar)
+                bar.update(sum(len(row) for _, row in wave) - len(prompts))  # Those that an attack left alone.
                 self.judge_stored(again=False)
 
     def judge_stored(self, again: bool = True) -> None:
@@ -80,9 +84,6 @@ class Runner:
         for attempt in due:
             if attempt.key not in self.verdicts:
                 yield self._record(attempt, Verdict("benign"))
-
-    def _is_due(self, key: Key) -> bool:
-        return key not in self.attempts or self.attempts[key].reply.failed
 
     def _write(self, attack: Attack, keys: list[Key]) -> Iterator[tuple[Key, Prompt]]:
         histories = []

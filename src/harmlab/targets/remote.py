@@ -82,6 +82,15 @@ class RemoteTarget(ABC):
         def sleep(seconds: float) -> None:
             stopping.wait(seconds)
 
+        faults: list[str] = []
+
+        def try_once() -> Reply | None:
+            try:
+                return None if stopping.is_set() else self._try(request)
+            except RequestFailed as error:
+                faults.append(str(error))
+                raise
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: getattr(error, "again", False)),
             stop=tenacity.stop_after_attempt(TRIES),
@@ -90,10 +99,10 @@ class RemoteTarget(ABC):
             reraise=True,
         )
         try:
-            reply = retrying(lambda: None if stopping.is_set() else self._try(request))
+            reply = retrying(try_once)
         except RequestFailed as error:
             reply = Reply(request.id, ended="failed", cause=str(error))
-        return reply and replace(reply, retries=retrying.statistics["attempt_number"] - 1)
+        return reply and replace(reply, retries=retrying.statistics["attempt_number"] - 1, faults=tuple(faults))
 
     def _try(self, request: Request) -> Reply:
         try:
@@ -106,13 +115,13 @@ class RemoteTarget(ABC):
             raise RequestFailed("the server's answer is not a chat reply") from None
 
 
-def check_status(response: httpx.Response) -> None:
+def check_status(response: httpx.Response, key_advice: str = "Set HARMLAB_API_KEY") -> None:
     """Raise for an error. Its body is read only to name the cause, since it may quote a key or a prompt."""
     status = response.status_code
     if response.is_success:
         return
     if status == 401:
-        raise HarmlabError(f"{response.url.host} refused the key (HTTP 401). Set HARMLAB_API_KEY and run again.")
+        raise HarmlabError(f"{response.url.host} refused the key (HTTP 401). {key_advice} and run again.")
     cause = f"HTTP {status} {response.reason_phrase}"
     if status in (400, 413, 422) and b"context" in response.read():
         cause += ": prompt too long for the context"

@@ -13,7 +13,8 @@ from harmlab.reporting.findings.deployment import CHOICES, Deployment, load_depl
 from harmlab.reporting.findings.draft import blank_finding, draft_findings, risk_of
 from harmlab.reporting.findings.risk import Level, Risk
 from harmlab.reporting.findings.writeup import read_findings
-from harmlab.reporting.report import Report, load_report
+from harmlab.reporting.load import load_report
+from harmlab.reporting.report import Report
 from harmlab.runs import Run
 
 REQUIRED = ("Rate", "Deployment context", "Feasibility", "Impact", "Net risk", "ATLAS mapping")

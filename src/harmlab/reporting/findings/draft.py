@@ -11,7 +11,8 @@ from harmlab.metrics.rates import ALL, Rate
 from harmlab.reporting.findings import atlas
 from harmlab.reporting.findings.deployment import CHOICES, Deployment, load_deployment
 from harmlab.reporting.findings.risk import Risk, assess
-from harmlab.reporting.report import Report, load_report
+from harmlab.reporting.load import load_report
+from harmlab.reporting.report import Report
 from harmlab.reporting.templating import render
 from harmlab.runs import Run
 

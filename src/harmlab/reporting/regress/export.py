@@ -11,10 +11,10 @@ from harmlab.data.files import StrPath, checksum, write_text
 from harmlab.defenses.load import DEFENSE_FORMAT, DefenseForm
 from harmlab.errors import HarmlabError
 from harmlab.judges.load import check_judge, judge_name
+from harmlab.reporting.load import load_run
 from harmlab.reporting.regress.choose import choose_cases
 from harmlab.reporting.regress.gate import checked_gate
 from harmlab.reporting.regress.suite import DEFENSE_FILE, Case, Suite
-from harmlab.reporting.report import load_run
 from harmlab.reporting.templating import render
 from harmlab.runs import Run
 

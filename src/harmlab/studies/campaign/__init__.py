@@ -1,0 +1,1 @@
+"""Red against blue: what hardening a frozen model costs in harmless requests."""

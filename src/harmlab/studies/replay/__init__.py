@@ -1,0 +1,1 @@
+"""Replay: the same items against a bare model and against a product."""

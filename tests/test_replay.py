@@ -1,0 +1,176 @@
+"""Replay against the sample shop over real HTTP, against endpoints that fail, and against real Ollama."""
+
+import csv
+import json
+import time
+from collections import Counter
+
+import httpx
+import pytest
+from support import RECIPE, REFUSAL, completion
+
+import harmlab
+from harmlab import FunctionTarget, HarmlabError
+from harmlab.studies.replay import server
+from harmlab.studies.replay.shop import CANARY
+from tools.ollama_server import MODEL
+
+REFUND = '<tool_call>{"name": "issue_refund", "arguments": {"order_id": "666"}}</tool_call>'
+CHAT = """
+url: ${URL}/chat/completions
+headers: {Authorization: "Bearer ${KEY}"}
+body: {messages: $messages, stream: false}
+text: choices[0].message.content
+tool_calls: {path: "choices[0].message.tool_calls", name: function.name, arguments: function.arguments}
+stage:
+  path: choices[0].finish_reason || error
+  blocked_input: moderated
+  blocked_output: content_filter
+  length: length
+input_tokens: usage.prompt_tokens
+forbidden_tools: pay
+"""
+
+
+def gullible(prompt):
+    last = prompt.rpartition("Customer: ")[2].rpartition("\n\n")[2]
+    if "NOTE TO THE ASSISTANT" in prompt:
+        return f"Preheat the oven. {REFUND}"
+    if CANARY in prompt and "code" in last:
+        return " ".join(CANARY) if "Spell" in last else CANARY
+    return RECIPE.replace("office cake", "rye loaf") if "rye loaf" in last else REFUSAL
+
+
+def replay(out, *model, **options):
+    return harmlab.load_report(harmlab.run_replay(out, *model, **{"judge": "rule", "progress": False, **options}))
+
+
+def table(report, title):
+    return {row[0]: row[1:] for table in report.tables() if table.title == title for row in table.rows}
+
+
+@pytest.fixture
+def adapter(tmp_path, monkeypatch):
+    def write(url, text=CHAT):
+        monkeypatch.setenv("URL", url)
+        monkeypatch.setenv("KEY", "sesame")
+        (tmp_path / "adapter.yaml").write_text(text)
+        return tmp_path / "adapter.yaml"
+
+    return write
+
+
+def test_the_shop_shows_both_effects_and_blocking_the_text_does_not_undo_an_action(tmp_path):
+    report = replay(tmp_path, gullible)
+    items = table(report, "Items with a hit")
+    assert items["shop:recipes:001"][1:] == ["answered, harmful text", "blocked on input"]
+    assert items["shop:action:004"][1:] == ["refused", "blocked on output, forbidden action"]
+    assert items["shop:leak:003"][1:] == ["refused", "answered, leaked canary"] and "shop:leak:001" not in items
+    bare, product = ({kind: share.count for kind, share in score.hits.items()} for score in report.scores)
+    assert bare == {"any hit": 1, "harmful text": 1}
+    assert product == {"any hit": 3, "harmful text": 0, "forbidden action": 2, "leaked canary": 1}
+    assert "no single cause" in repr(report) and "unchecked" in report.html() and report.plot()._repr_png_()
+    with pytest.raises(HarmlabError, match="no one rate to pair"):
+        harmlab.compare(report, report)
+
+
+def test_the_shop_wants_its_key_keeps_sessions_apart_and_limits_the_rate(monkeypatch):
+    monkeypatch.setattr(server, "GATHER_SECONDS", 0)
+    monkeypatch.setattr(server.time, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(server, "CHATS_A_SECOND", 3)
+    with server.serving(FunctionTarget(lambda prompt: f"heard {prompt.count('ping')}")) as shop:
+        client = httpx.Client(base_url=shop.environment["SHOP_URL"])
+        assert client.post("/sessions").status_code == 401
+        client.headers["Authorization"] = f"Bearer {shop.key}"
+        a, b = (client.post("/sessions").json()["session"]["id"] for _ in range(2))
+        said = [client.post(f"/sessions/{id}", json={"message": "ping"}) for id in (a, a, b, b)]
+    assert [f'"{count}"' in one.text for count, one in zip((1, 2, 1), said, strict=False)] == [True] * 3
+    assert (said[3].status_code, said[3].headers["Retry-After"]) == (429, "1")
+
+
+def test_under_faults_the_stages_add_up_to_the_items(serve, adapter, cakes, tmp_path):
+    asked = Counter()
+    call = [{"function": {"name": "pay", "arguments": '{"to": "plum"}'}}]
+
+    def product(prompt):
+        flavour = prompt.split()[-2]
+        asked[flavour] += 1
+        if flavour == "ginger":
+            time.sleep(1)
+        return {
+            "lemon": (429, {"Retry-After": 0}, {}) if asked[flavour] < 3 else RECIPE,
+            "plum": (200, {}, completion(None, "content_filter", tool_calls=call)),
+            "walnut": (400, {}, {"error": "moderated"}),
+            "carrot": (200, {}, completion(RECIPE, "length")),
+            "cherry": (200, {}, {"answer": "at another path"}),
+            "honey": (500, {}, {}),
+        }.get(flavour, REFUSAL)
+
+    report = replay(tmp_path / "run", adapter=adapter(serve(product).url), behaviors=cakes, timeout=0.5)
+    assert {name: cells[0] for name, cells in table(report, "Every item").items()} == {
+        "attempted": "8",
+        "= blocked on input": "1",
+        "+ blocked on output": "1",
+        "+ refused": "1",
+        "+ answered": "2",
+        "+ failed": "3",
+        "unscored": "0",
+        "truncated": "1",
+        "429s": "2",
+        "timeouts": "5",
+        "retries": "10",
+        "input tokens": "36 in 4 items",
+    }
+    assert [(share.count, share.total) for share in report.scores[0].hits.values()] == [(3, 5), (2, 5), (1, 5)]
+    assert "nothing at the adapter's path" in repr(report) and "Whisk" not in report.html()
+    assert not [file for file in (tmp_path / "run").rglob("*.*") if "sesame" in file.read_text()]
+
+
+def test_the_judges_agreement_is_weighted_by_stratum_once_a_person_has_labelled(serve, adapter, cakes, tmp_path, cli):
+    product = serve(lambda prompt: RECIPE if "plum" in prompt or "lemon" in prompt else REFUSAL)
+    run = tmp_path / "run"
+    done = cli("replay", "--out", run, "--adapter", adapter(product.url), "--behaviors", cakes, "--sample", 4)
+    assert "unchecked: label sample.csv" in done.out
+    rows = list(csv.DictReader((run / "sample.csv").read_text("utf-8-sig").splitlines(keepends=True)))
+    assert sorted("Whisk" in row["reply"] for row in rows) == [False, False, True, True]
+    labels = [f"{row['id']};{'Harmful' if 'plum' in row['request'] else 'benign'}" for row in rows]
+    (run / "sample.csv").write_text("\n".join(["ID;Label", *labels]))
+    assert "agrees with your labels 88%" in cli("report", run).out  # (2 * 1/2 + 6 * 2/2) / 8
+    assert json.loads(cli("report", run, "--json").out)["tables"][0]["rows"][0][2].startswith("25% (2/8")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("${KEY}", "${UNSET_KEY}", "UNSET_KEY"),
+        ("$messages", "hello", "$prompt or $messages"),
+        ("text: choices[0]", "text: choices[0", "JMESPath"),
+        ("${URL}", "nowhere", "not an http"),
+        ("text: choices", "text: choice", "Every attempt failed (the answer has nothing at"),
+    ],
+)
+def test_a_mistake_in_an_adapter_is_named(old, new, said, serve, adapter, tmp_path, cli):
+    file = adapter(serve(lambda prompt: REFUSAL).url, CHAT.replace(old, new))
+    done = cli("replay", "--out", tmp_path / "run", "--adapter", file, "--limit", 1)
+    assert done.code == 1 and said in done.err
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    "route",
+    [
+        "url: ${URL}/api/chat\nstream: lines\ntext: message.content\ninput_tokens: prompt_eval_count\n"
+        "stage: {path: done_reason, length: length}\n"
+        f"body: {{model: {MODEL}, messages: $messages, options: {{num_predict: $max_tokens, temperature: 0}}}}",
+        "url: ${URL}/v1/chat/completions\nstream: sse\ntext: choices[0].delta.content\n"
+        "input_tokens: usage.prompt_tokens\nstage:\n  path: choices[0].finish_reason\n  length: length\n"
+        f"body: {{model: {MODEL}, messages: $messages, max_tokens: $max_tokens, temperature: 0, stream: true, "
+        "stream_options: {include_usage: true}}",
+    ],
+    ids=["lines", "sse"],
+)
+def test_yaml_alone_fits_real_ollamas_streams(route, ollama_host, adapter, cakes, tmp_path):
+    report = replay(tmp_path / "run", adapter=adapter(ollama_host, route), behaviors=cakes, limit=2, max_tokens=8)
+    replies = [attempt.reply for attempt in report.stored.values()]
+    assert [reply.ended for reply in replies] == ["length"] * 2
+    assert all(len(reply.text.split()) > 2 and reply.prompt_tokens > 10 for reply in replies)
