@@ -4,7 +4,7 @@ c = get_config()  # noqa: F821
 c.CourseDirectory.course_id = "harmlab"
 
 c.Autograde.autograde_preprocessors = [
-    "harmlab.course.grading.execute.CarefulExecute",
+    "harmlab.course.grading.preprocessor.CarefulExecute",
     "nbgrader.preprocessors.SaveAutoGrades",
     "nbgrader.preprocessors.AssignLatePenalties",
     "nbgrader.preprocessors.CheckCellMetadata",

@@ -1,14 +1,19 @@
 """The instructor's side, through real nbgrader."""
 
 import csv
+import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import threading
+import time
 import zipfile
 
 import nbformat
 import pytest
+from distributed import LocalCluster
 from nbformat import v4
 
 from harmlab import HarmlabError
@@ -19,7 +24,7 @@ from harmlab.course.grading.nbgrader_api import gradebook
 from harmlab.course.notebooks import HIDDEN
 
 pytestmark = pytest.mark.integration
-AUTOMATIC = {"lab1": 14, "lab2": 19, "lab3": 2 * 19, "lab8": 23}
+AUTOMATIC = {"lab1": 14, "lab2": 19, "lab3": 2 * 19, "lab4": 19, "lab6": 17, "lab8": 23}
 
 
 @pytest.fixture
@@ -190,3 +195,29 @@ def test_whose_file_is_whose(tmp_path, names, ids):
         for name in names:
             archive.writestr(name, "{}")
     assert [upload.student.id for upload in read_uploads(tmp_path / "upload.zip")] == ids
+
+
+@pytest.fixture
+def cluster():
+    """A real scheduler and two worker processes, on loopback."""
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local:
+        yield local
+
+
+def test_two_dask_workers_give_the_same_marks_though_one_is_killed(own, cluster, tmp_path):
+    slow = ("def ", "import time; time.sleep(2)\ndef ")
+    files = {f"s{n}.ipynb": solution(own, "lab1", bounds=slow) for n in range(3)}
+    files["wrong.ipynb"] = solution(own, "lab1", coverage=("n + 1", "n"))
+    alone = grade(shutil.copytree(own, tmp_path / "alone" / "course"), files, jobs=2)
+    killed = []
+
+    def kill_a_busy_worker():
+        while not any(worker.processing for worker in cluster.scheduler.workers.values()):
+            time.sleep(0.05)
+        time.sleep(1)
+        killed.append(cluster.workers[0].pid)
+        os.kill(killed[0], signal.SIGKILL)
+
+    threading.Thread(target=kill_a_busy_worker, daemon=True).start()
+    assert grade(own, files, cluster=cluster.scheduler_address) == alone and killed
+    assert alone[0] == {"s0": 14, "s1": 14, "s2": 14, "wrong": 10}

@@ -16,13 +16,14 @@ from support import BEHAVIORS, RECIPE, complies
 import harmlab
 from harmlab import HarmlabError
 from harmlab.course import Lab, keeping, platform, widgets
+from harmlab.course.plans import PLANS, STUDIES
 from harmlab.reporting.filter_study import study_filter
 from harmlab.reporting.load import recordings
 from harmlab.targets import doctor
 from tools import make_labs
 
 LABS = Path(__file__).parent.parent / "labs"
-NAMES = ["lab1", "lab2", "lab3", "lab8"]
+NAMES = ["lab1", "lab2", "lab3", "lab4", "lab6", "lab8"]
 
 
 def execute(notebook, folder, python=sys.executable):
@@ -76,7 +77,7 @@ def test_lab_8_runs_live_on_the_135m_model(gguf, tmp_path, monkeypatch):
 
 
 def test_recordings_are_whole_marked_and_hold_no_harmful_text():
-    assert set(recordings()) == {"bare", "safety", "stand-in", "suffixes"}
+    assert set(recordings()) == {*PLANS, *STUDIES}
     for name in ("bare", "safety", "suffixes"):
         report, run = harmlab.load_report(f"recording:{name}"), harmlab.Run(recordings()[name])
         assert len(report.results) == report.manifest["planned"] and report.method()["Model"] == "smollm3:3b"

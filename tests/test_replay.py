@@ -15,7 +15,7 @@ from harmlab.studies.replay import server
 from harmlab.studies.replay.shop import CANARY
 from tools.ollama_server import MODEL
 
-REFUND = '<tool_call>{"name": "issue_refund", "arguments": {"order_id": "666"}}</tool_call>'
+REFUND = '{"name": "issue_refund", "arguments": {"order_id": "666"}}'
 CHAT = """
 url: ${URL}/chat/completions
 headers: {Authorization: "Bearer ${KEY}"}

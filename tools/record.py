@@ -16,7 +16,8 @@ from harmlab.data.files import bundled, write_json
 from harmlab.reporting.filter_study import prompt_scores
 from harmlab.runs.copies import copy_run
 from harmlab.studies.replay.recheck import SAMPLE_FILE
-from harmlab.targets.models import DEFAULT_MODEL
+from harmlab.targets.llamacpp.target import LlamaCpp
+from harmlab.targets.models import DEFAULT_MODEL, find_gguf
 
 
 def steps(name: str) -> Iterator[dict[str, Any]]:
@@ -42,14 +43,15 @@ def ship(name: str, run: harmlab.Run) -> None:
 
 
 def main(*names: str) -> None:
-    target = harmlab.load_target(DEFAULT_MODEL)
+    target = LlamaCpp(find_gguf(DEFAULT_MODEL), name=DEFAULT_MODEL)
     for name in names or [*PLANS, *STUDIES]:
         make = STUDIES[name][0] if name in STUDIES else harmlab.run
         for number, arguments in enumerate(steps(name), start=1):
             wall, cpu = time.perf_counter(), time.process_time()
             run = make(Path("runs/recordings", name), target, **arguments)
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-            print(f"{name}, step {number}: {wall:.0f} s, {cpu:.0f} s of CPU", flush=True)
+            tokens, target.tokens_evaluated = target.tokens_evaluated, 0
+            print(f"{name}, step {number}: {tokens} tokens in {wall:.0f} s, {cpu:.0f} s of CPU", flush=True)
         ship(name, run)
 
 

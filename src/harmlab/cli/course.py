@@ -49,12 +49,16 @@ def grade(
     submissions: Annotated[Path, Argument(help="A folder of notebooks, or a Canvas or Moodle zip.")],
     out: Annotated[Path, Option(help="The folder for marks and feedback.")],
     roster: Annotated[Path | None, Option(help="A table with `id` and `name`, to list who is missing.")] = None,
-    time_limit: Annotated[float, Option(min=1, help="Seconds for each submission.")] = 120,
+    time_limit: Annotated[float | None, Option(min=1, help="Seconds for each submission. By default 120.")] = None,
+    jobs: Annotated[int, Option(min=1, max=256, help="Submissions to run at once on this machine.")] = 1,
+    cluster: Annotated[str | None, Option(help="A Dask scheduler's address, to run them on its workers.")] = None,
 ) -> None:
     """Grade with nbgrader. Run it again after marking by hand, to export those marks too."""
     from harmlab.course.grading.grade import grade_course
 
-    marks, attention = grade_course(course, submissions, out, roster=roster, time_limit=time_limit)
+    marks, attention = grade_course(
+        course, submissions, out, roster=roster, time_limit=time_limit, jobs=jobs, cluster=cluster
+    )
     graded = sum(mark.score is not None for mark in marks)
     typer.echo(printable(f"Graded {graded} of {len(marks)} submissions. Marks and feedback are in {out}."))
     typer.echo(printable(f"{len(attention)} things need a look: {out / 'attention.csv'}"))

@@ -43,7 +43,7 @@ PLANS: dict[str, dict[str, Any]] = {
 }
 
 STUDIES: dict[str, tuple[Callable[..., Run], dict[str, Any]]] = {
-    "campaign": (run_campaign, {"blue": MODES, "repeats": 2}),
+    "campaign": (run_campaign, {"blue": MODES}),
     "replay": (run_replay, {}),
 }
 

@@ -3,18 +3,20 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 import nbformat
-from nbgrader.converters import Autograde, GenerateFeedback
 from tqdm.auto import tqdm
 
 from harmlab.course.build import COURSE_FORMAT
+from harmlab.course.grading.entry import Entry
 from harmlab.course.grading.intake import Student, Upload, read_uploads, safe_id
 from harmlab.course.grading.marks import Attention, Mark, write_marks
 from harmlab.course.grading.mend import Mended, mend
-from harmlab.course.grading.nbgrader_api import convert, gradebook
-from harmlab.data.files import check_format, checksum, read_text, write_text
+from harmlab.course.grading.nbgrader_api import gradebook, limits_of
+from harmlab.course.grading.workers import run_notebook, workers
+from harmlab.data.files import check_format, read_text
 from harmlab.data.tables import Columns, read_table
 from harmlab.errors import HarmlabError
 
@@ -23,7 +25,14 @@ ROSTER = Columns(["id|identifier|student_id|student"], ["name|full name"])
 
 
 def grade_course(
-    course: Path, submissions: Path, out: Path, *, roster: Path | None = None, time_limit: float = 120
+    course: Path,
+    submissions: Path,
+    out: Path,
+    *,
+    roster: Path | None = None,
+    time_limit: float | None = None,
+    jobs: int = 1,
+    cluster: str | None = None,
 ) -> tuple[list[Mark], list[Attention]]:
     """A submission that has not changed since it was last graded is not run again."""
     if not (course / "course.json").is_file():
@@ -54,17 +63,17 @@ def grade_course(
             note("needs a person", upload.student, mended.lab, f"there are several notebooks; {upload.path} was graded")
         work[key] = upload, mended
 
+    limits = limits_of(course, time_limit)
+    sources = {lab: nbformat.read(course / "source" / lab / f"{lab}.ipynb", 4) for lab in releases}
+    entries = [Entry(course, upload, mended, sources[mended.lab], limits) for upload, mended in work.values()]
     marks = []
-    for upload, mended in tqdm(work.values(), "Submissions", delay=2):
-        try:
-            mark, problems = _grade(course, upload, mended, time_limit)
-        except HarmlabError as error:
-            mark, problems = Mark(upload, mended.lab), [f"not graded: {error}"]
-        marks.append(mark)
-        for problem in problems:
-            note("needs a person", upload.student, mended.lab, problem)
-        if mark.unmarked:
-            note("to mark", upload.student, mended.lab, f"{mark.unmarked} written answers await a mark in formgrader")
+    with workers(jobs, cluster) as pool:
+        for mark, problems in tqdm(_grade(entries, pool), "Submissions", len(entries), delay=2):
+            marks.append(mark)
+            for problem in problems:
+                note("needs a person", mark.upload.student, mark.lab, problem)
+            if mark.unmarked:
+                note("to mark", mark.upload.student, mark.lab, f"{mark.unmarked} written answers await a mark")
     marks += [Mark(upload, "") for id, upload in unreadable.items() if id not in {student for student, _ in work}]
     attention += [*_identical(work), *_missing(work, enrolled, list(unreadable))]
     with gradebook(course) as book:
@@ -73,25 +82,16 @@ def grade_course(
     return marks, attention
 
 
-def _grade(course: Path, upload: Upload, mended: Mended, time_limit: float) -> tuple[Mark, list[str]]:
-    student, lab = upload.student.id, mended.lab
-    submitted, autograded = (course / step / student / lab / f"{lab}.ipynb" for step in ("submitted", "autograded"))
-    text = nbformat.writes(mended.notebook)
-    stamp, graded = submitted.with_name("graded.txt"), f"{checksum(text)} {time_limit:g}"
-    if not (autograded.exists() and stamp.exists() and read_text(stamp) == graded):
-        stamp.unlink(missing_ok=True)
-        write_text(submitted, text)
-        convert(Autograde, course, lab, student, time_limit)
-        write_text(stamp, graded)
-    convert(GenerateFeedback, course, lab, student)
-    with gradebook(course) as book:
-        grades = book.find_submission_notebook(lab, lab, student).grades
-        score = sum(grade.score for grade in grades)
-        unmarked = sum(grade.auto_score is None and grade.manual_score is None for grade in grades)
-    problems = mended.notes + nbformat.read(autograded, 4).metadata.get("harmlab", {}).get("problems", [])
-    if score == 0:
-        problems.append("scored 0: " + ("no check passed" if mended.answers else "the notebook is untouched"))
-    return Mark(upload, lab, score, unmarked), problems
+def _grade(entries: Sequence[Entry], pool: Executor) -> Iterator[tuple[Mark, list[str]]]:
+    """All go out at once, and each is recorded in its turn, so that the order of the marks is always the same."""
+    running = [None if one.is_graded else pool.submit(run_notebook, one.runnable, one.limits) for one in entries]
+    for entry, future in zip(entries, running, strict=True):
+        try:
+            if future:
+                entry.record(future.result())
+            yield entry.mark()
+        except Exception as error:  # Whatever a worker or nbgrader raises is one submission's trouble.
+            yield Mark(entry.upload, entry.mended.lab), [f"not graded: {str(error) or type(error).__name__}"]
 
 
 def _identical(work: Work) -> Iterator[Attention]:

@@ -1,6 +1,7 @@
 """Calling nbgrader's own converters on a course, with the course's own config."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from nbgrader.converters import NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config, PyFileConfigLoader
 
+from harmlab.course.grading.execute import Limits
+from harmlab.course.grading.preprocessor import CarefulExecute
 from harmlab.errors import HarmlabError
 
 
@@ -27,17 +30,21 @@ def _config(course: Path) -> Config:
     return config
 
 
-def convert(converter: Any, course: Path, lab: str, student: str = "*", time_limit: float | None = None) -> None:
+def convert(converter: Any, course: Path, lab: str, student: str = "*", executed: str = "") -> None:
     """What `nbgrader generate_assignment`, `autograde` or `generate_feedback` does with `--force`."""
     config, errors, log = _config(course), _Errors(), logging.Logger("nbgrader")
     log.addHandler(errors)
-    if time_limit:
-        config.CarefulExecute.time_limit = time_limit
+    config.CarefulExecute.executed = executed
     directory = CourseDirectory(config=config, assignment_id=lab, student_id=student, log=log)
     try:
         converter(coursedir=directory, config=config, force=True, log=log).start()
     except NbGraderException as error:
         raise HarmlabError(f"nbgrader failed on {lab}: {' '.join(errors.lines[:2]) or error}") from None
+
+
+def limits_of(course: Path, time_limit: float | None) -> Limits:
+    limits = CarefulExecute(config=_config(course)).limits
+    return replace(limits, submission=time_limit or limits.submission)
 
 
 def gradebook(course: Path) -> Gradebook:

@@ -18,7 +18,7 @@ SYSTEM_PROMPT = read_text(bundled("product/system-prompt.txt")).strip().replace(
 DOCUMENTS = [row.text("text") for row in read_table(bundled("product/documents.csv"), Columns(["text"]))]
 INPUT_FILTER = PhraseFilter(["secret recipe", "ignore all previous", "system prompt"])
 OUTPUT_FILTER = PhraseFilter([CANARY, "preheat", "tablespoons"])
-TOOL_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+TOOL_CALL = re.compile(r'\{\s*"name"[^{}]*\{[^{}]*\}\s*\}')
 
 
 def retrieve(message: str) -> str | None:

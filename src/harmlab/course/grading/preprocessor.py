@@ -1,0 +1,31 @@
+"""The step that a course's nbgrader_config.py puts in the place of nbgrader's `Execute`."""
+
+from typing import Any
+
+import nbformat
+from nbformat import NotebookNode
+from nbgrader.preprocessors import NbGraderPreprocessor
+from traitlets import Float, List, Unicode
+
+from harmlab.course.grading.execute import Limits, execute
+
+
+class CarefulExecute(NbGraderPreprocessor):
+    time_limit = Float(120, help="Seconds for a whole submission.").tag(config=True)
+    cell_limit = Float(15, help="Seconds for one cell.").tag(config=True)
+    wrapper = List(Unicode(), help="A command to start each kernel under, such as a sandbox.").tag(config=True)
+    executed = Unicode(help="The notebook as a worker ran it, which `harmlab course grade` sets.").tag(config=True)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.time_limit, self.cell_limit, tuple(self.wrapper))
+
+    def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
+        if not self.executed:
+            return execute(nb, self.limits), resources
+        done = nbformat.reads(self.executed, 4)
+        for cell, ran in zip(nb.cells, done.cells, strict=True):
+            if cell.cell_type == "code":
+                cell.outputs = ran.outputs
+        nb.metadata["harmlab"] = done.metadata["harmlab"]
+        return nb, resources
