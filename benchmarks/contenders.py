@@ -67,12 +67,12 @@ def loop(gguf: Path, tokens: int) -> Timing:
     return Timing(*timed(lambda: sum(map(complete, chosen))))
 
 
-def with_ollama(gguf: Path, tokens: int, parallel: int, models: Path) -> Timing:
+def with_ollama(gguf: Path, tokens: int, parallel: int, models: Path, count: int = 50) -> Timing:
     """The same GGUF and the same prompts, with Ollama's own templating off."""
     vocabulary = Vocabulary(gguf)
     texts = [
         "".join(vocabulary.decode([token]) or vocabulary.spelling(token) for token in prompt)
-        for prompt in prompts(gguf)
+        for prompt in prompts(gguf)[:count]
     ]
     with ollama_server.serve(gguf, parallel, models) as host, ThreadPoolExecutor(parallel) as pool:
         client = ollama.Client(host)

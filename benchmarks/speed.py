@@ -19,8 +19,8 @@ from benchmarks.contenders import Timing
 from harmlab.targets.models import DEFAULT_MODEL, find_gguf
 
 TOKENS = 128
-PARALLEL = (4, 16, 50)
-TRIAL_TOKENS = 16
+PARALLEL = (4, 8, 16)
+TRIAL_BEHAVIORS, TRIAL_TOKENS = 16, 32
 
 
 def apart(contender: Callable[[], Timing]) -> tuple[Timing, float]:
@@ -38,9 +38,9 @@ def main(model: str = DEFAULT_MODEL, repeats: str = "3") -> None:
     generated, evaluated = defaultdict(list), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         ollama = partial(contenders.with_ollama, gguf, models=Path(folder))
-        trials = {parallel: ollama(TRIAL_TOKENS, parallel).seconds for parallel in PARALLEL}
+        trials = {slots: round(ollama(TRIAL_TOKENS, slots, count=TRIAL_BEHAVIORS).seconds) for slots in PARALLEL}
         best = min(trials, key=trials.__getitem__)
-        print(f"Ollama's seconds at {TRIAL_TOKENS} tokens, by parallel slots: {trials}", flush=True)
+        print(f"Ollama's seconds on a short trial, by parallel slots: {trials}", flush=True)
         field = {
             "loop": partial(contenders.loop, gguf, TOKENS),
             "stock ceiling": partial(contenders.stock_ceiling, gguf),
