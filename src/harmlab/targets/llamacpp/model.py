@@ -1,7 +1,6 @@
 """A GGUF file in memory: its weights, its metadata and its vocabulary."""
 
 import ctypes
-import platform
 import weakref
 from functools import cached_property
 from pathlib import Path
@@ -64,10 +63,10 @@ class Weights:
     def __init__(self, path: Path, vocabulary: Vocabulary, gpu_layers: int) -> None:
         params = llama.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
-        # On x86, llama.cpp has two kernels for K-quants and by default repacks the weights for the one
-        # that is slower on batches. docs/performance.md has the figures.
+        # llama.cpp has two kernels for K-quants, and by default repacks the weights for one of them.
+        # With AVX-512 VNNI, the other is faster on batches. docs/performance.md has the figures.
         k_quant = int(vocabulary.metadata("general.file_type") or 0) in K_QUANTS
-        params.use_extra_bufts = not (k_quant and platform.machine().lower() in ("x86_64", "amd64"))
+        params.use_extra_bufts = not (k_quant and b"AVX512_VNNI = 1" in llama.llama_print_system_info())
         self.handle = llama.llama_model_load_from_file(str(path).encode("utf-8"), params)
         if not self.handle:
             raise MemoryError
