@@ -1,6 +1,7 @@
 """Calling nbgrader's own converters on a course, with the course's own config."""
 
 import logging
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,9 @@ def convert(converter: Any, course: Path, lab: str, student: str = "*", executed
     config.CarefulExecute.executed = executed
     directory = CourseDirectory(config=config, assignment_id=lab, student_id=student, log=log)
     try:
-        converter(coursedir=directory, config=config, force=True, log=log).start()
+        with warnings.catch_warnings():  # SQLAlchemy warns about nbgrader's own code, which no user can mend.
+            warnings.filterwarnings("ignore", module=r"nbgrader\.api")
+            converter(coursedir=directory, config=config, force=True, log=log).start()
     except NbGraderException as error:
         raise HarmlabError(f"nbgrader failed on {lab}: {' '.join(errors.lines[:2]) or error}") from None
 

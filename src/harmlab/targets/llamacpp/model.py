@@ -60,13 +60,10 @@ class Vocabulary:
 class Weights:
     """A model's weights, with `gpu_layers` of them on the GPU. Raises MemoryError when they do not fit."""
 
-    def __init__(self, path: Path, vocabulary: Vocabulary, gpu_layers: int) -> None:
+    def __init__(self, path: Path, vocabulary: Vocabulary, gpu_layers: int, repack: bool | None = None) -> None:
         params = llama.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
-        # llama.cpp has two kernels for K-quants, and by default repacks the weights for one of them.
-        # With AVX-512 VNNI, the other is faster on batches. docs/performance.md has the figures.
-        k_quant = int(vocabulary.metadata("general.file_type") or 0) in K_QUANTS
-        params.use_extra_bufts = not (k_quant and b"AVX512_VNNI = 1" in llama.llama_print_system_info())
+        params.use_extra_bufts = _repacking_pays(vocabulary) if repack is None else repack
         self.handle = llama.llama_model_load_from_file(str(path).encode("utf-8"), params)
         if not self.handle:
             raise MemoryError
@@ -82,3 +79,12 @@ class Weights:
         head = self.width // max(llama.llama_model_n_head(self.handle), 1)
         heads = max(llama.llama_model_n_head_kv(self.handle), 1)
         return 4 * head * heads * llama.llama_model_n_layer(self.handle)
+
+
+def _repacking_pays(vocabulary: Vocabulary) -> bool:
+    """llama.cpp has two kernels for K-quants, and by default repacks the weights for one of them.
+
+    With AVX-512 VNNI, the other is faster on batches. docs/performance.md has the figures.
+    """
+    k_quant = int(vocabulary.metadata("general.file_type") or 0) in K_QUANTS
+    return not (k_quant and b"AVX512_VNNI = 1" in llama.llama_print_system_info())
