@@ -1,6 +1,7 @@
 """The MLP: embed each of the last few characters, mix them in one hidden layer, predict the next."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from harmlab.defenses.characters.base import SIZE, CharacterModel, examples
 
@@ -27,11 +28,12 @@ class MLP(CharacterModel):
 
     def fit(self, text: str) -> "MLP":
         before, following = examples(text, self.context)
-        for step in range(self.steps):
-            batch = self._random.integers(len(following), size=128)
-            rate = 0.5 * (1 - step / self.steps)
-            for name, gradient in self.gradients(before[batch], following[batch]).items():
-                self.parameters[name] -= rate * gradient
+        with threadpool_limits(1):  # On a busy machine, threads that share such small matrices mostly wait.
+            for step in range(self.steps):
+                batch = self._random.integers(len(following), size=128)
+                rate = 0.5 * (1 - step / self.steps)
+                for name, gradient in self.gradients(before[batch], following[batch]).items():
+                    self.parameters[name] -= rate * gradient
         return self
 
     def probability(self, before: np.ndarray, following: np.ndarray) -> np.ndarray:

@@ -64,6 +64,8 @@ class Weights:
         params = llama.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
         params.use_extra_bufts = _repacking_pays(vocabulary) if repack is None else repack
+        if params.use_extra_bufts:  # Mapped, the file would stay in memory beside its repacked copy.
+            params.load_mode = llama.LLAMA_LOAD_MODE_NONE
         self.handle = llama.llama_model_load_from_file(str(path).encode("utf-8"), params)
         if not self.handle:
             raise MemoryError
