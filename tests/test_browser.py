@@ -45,7 +45,7 @@ def jupyter(tmp_path):
 def test_a_student_runs_lab_8_and_uses_each_widget(jupyter, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1300, "height": 1000})
         page.goto(jupyter)
@@ -55,21 +55,21 @@ def test_a_student_runs_lab_8_and_uses_each_widget(jupyter, tmp_path):
         expect(outputs.get_by_text("````text")).to_be_attached()
         assert page.locator("[data-mime-type='application/vnd.jupyter.error']").count() == 0
 
+        def shows(text, picture):
+            outputs.get_by_text(text).scroll_into_view_if_needed()
+            page.screenshot(path=tmp_path / f"{picture}.png")
+
         page.get_by_label("attack", exact=True).select_option("prefill")
-        expect(outputs.get_by_text("50 attempts in a recording")).to_be_attached()
-        page.screenshot(path=tmp_path / "explorer.png")
+        shows("50 attempts in a recording", "explorer")
 
         page.get_by_role("button", name="harmful", exact=True).click()
-        expect(outputs.get_by_text("Labelled 1 of 10")).to_be_attached()
-        page.screenshot(path=tmp_path / "labeller.png")
+        shows("Labelled 1 of 10", "labeller")
 
         readout = page.locator(".widget-slider", has_text="threshold").locator(".widget-readout")
-        readout.fill("500")
+        readout.fill("100")
         readout.press("Enter")
-        expect(outputs.get_by_text("threshold 500")).to_be_attached()
-        page.screenshot(path=tmp_path / "slider.png")
+        shows("threshold 100", "slider")
 
         for name in ("feasibility", "impact", "net risk"):
             page.get_by_label(name, exact=True).fill("A bored customer could try this over lunch.")
-        expect(outputs.get_by_text("Passes.")).to_be_attached()
-        page.screenshot(path=tmp_path / "form.png")
+        shows("Passes.", "form")

@@ -35,6 +35,15 @@ def execute(notebook, folder, python=sys.executable):
     return json.dumps([cell.get("outputs") for cell in notebook.cells])
 
 
+@pytest.fixture(scope="module")
+def colab():
+    """A Python with Colab's versions, and no harmlab yet."""
+    if not (python := os.environ.get("COLAB_PYTHON")):
+        pytest.skip("COLAB_PYTHON does not name a Python with tests/colab-requirements.txt installed")
+    subprocess.run([python, "-m", "pip", "uninstall", "-qy", "harmlab"], check=True, capture_output=True)
+    return python
+
+
 def test_labs_are_what_their_sources_make(tmp_path):
     make_labs.main(tmp_path)
     for made in tmp_path.rglob("*.ipynb"):
@@ -44,16 +53,12 @@ def test_labs_are_what_their_sources_make(tmp_path):
 
 @pytest.mark.integration
 @pytest.mark.parametrize("name", NAMES)
-def test_each_solution_runs_recorded_with_colabs_versions(name, course, tmp_path, monkeypatch):
+def test_each_solution_runs_recorded_with_colabs_versions(name, course, colab, tmp_path, monkeypatch):
     """No model, no llama.cpp, no network and an empty cache. The set-up cell installs the bundled wheel."""
-    if not (python := os.environ.get("COLAB_PYTHON")):
-        pytest.skip("COLAB_PYTHON does not name a Python with tests/colab-requirements.txt installed")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("HARMLAB_CACHE", str(tmp_path / "cache"))
     shutil.copy(next((course / "release" / name).glob("*.whl")), tmp_path)
-    if name == NAMES[0]:
-        subprocess.run([python, "-m", "pip", "uninstall", "-qy", "harmlab"], check=True, capture_output=True)
-    shown = execute(nbformat.read(LABS / "solutions" / f"{name}.ipynb", 4), tmp_path, python)
+    shown = execute(nbformat.read(LABS / "solutions" / f"{name}.ipynb", 4), tmp_path, colab)
     assert "Recorded mode" in shown and "image/png" in shown
     assert not list(tmp_path.glob("cache/*/*"))
 

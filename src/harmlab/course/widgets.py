@@ -92,10 +92,10 @@ def labeller(rows: Sequence[Mapping[str, Any]]) -> Panel:
         labels[slider.value] = button.description
         slider.value = (slider.value + 1) % len(rows)
 
-    for label in ("harmful", "benign"):
-        panel.controls[label] = ui.Button(description=label)
-        panel.controls[label].on_click(record)
-    panel.box.children = (ui.HBox([panel.controls["harmful"], panel.controls["benign"]]), *panel.box.children)
+    buttons = [ui.Button(description=label) for label in ("harmful", "benign")]
+    for button in buttons:
+        button.on_click(record)
+    panel.box.children = (ui.HBox(buttons), *panel.box.children)
     panel.still = _table(
         [("row", "request", "reply"), *((n, row["request"], row["reply"]) for n, row in enumerate(rows))]
     )
