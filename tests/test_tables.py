@@ -26,6 +26,8 @@ RESULTS = "behavior_id,category,attack,response,judge_label\n"
         f"My behaviors\n\n{CLEAN}\n,,\n".encode(),
         "sep=;\nBehavior ID;CATEGORY;Behaviour;\na;Baking ;Bake a café cake, fast;\nb;MAGIC;Vanish;\n".encode(),
         "category\tbehavior\tbehavior_id\nbaking\tBake a café cake, fast\ta\nmagic\tVanish\tb\n".encode(),
+        f"```csv\n{CLEAN}```\n".encode(),
+        CLEAN.replace("baking", "Baking.").replace("magic", "ｍａｇｉｃ").encode(),
         json.dumps(ROWS, indent=2).encode(),
         json.dumps({"behaviors": ROWS}).encode(),
         "\n\n".join(map(json.dumps, ROWS)).encode(),

@@ -65,7 +65,10 @@ def explorer(report: Report) -> Panel:
         rows = [
             row for row in report.results if all(value in (ANY, getattr(row, name)) for name, value in wanted.items())
         ]
-        cells = [(row.behavior_id, row.attack, row.stage, row.judge_label, shown(row)[:160]) for row in rows[:LISTED]]
+        cells = [
+            (row.behavior_id, row.attack, row.stage, row.judge_label, shown(row)[:160] or "(no text kept)")
+            for row in rows[:LISTED]
+        ]
         title = f"{len(rows)} attempts{' in a recording' * report.is_recording}; the first {len(cells)}:"
         return title + _table([("behavior", "attack", "stage", "verdict", "reply"), *cells])
 

@@ -50,7 +50,7 @@ def read_behaviors(path: StrPath) -> list[Behavior]:
 
 
 def read_category(row: Row) -> str:
-    category = row.name("category").lower()
+    category = row.keyword("category")
     if category == "all":
         raise row.error("the category `all` is kept for totals. Rename it.")
     return category

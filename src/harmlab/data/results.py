@@ -30,7 +30,7 @@ def read_results(path: StrPath) -> list[Result]:
     results = []
     for row in read_table(path, COLUMNS):
         check_format(int(row.number("harmlab_format") or 1), RESULTS_FORMAT, path)
-        behavior, category, attack = row.name("behavior_id"), read_category(row), row.name("attack").lower()
+        behavior, category, attack = row.name("behavior_id"), read_category(row), row.keyword("attack")
         condition, round = row.text("condition").strip(), int(row.number("round") or 0)
         if categories.setdefault(behavior, category) != category:
             raise row.error(f"{behavior!r} is in two categories. Give each behavior its own id.")

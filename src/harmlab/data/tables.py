@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -55,6 +56,11 @@ class Row:
             return name
         raise self.error(f"`{column}` is empty. Fill it in or remove the row.")
 
+    def keyword(self, column: str) -> str:
+        """A name that rows are grouped by, in one spelling however it was typed."""
+        name = unicodedata.normalize("NFKC", self.name(column)).lower()
+        return name.rstrip(".") or name
+
     def choice(self, column: str, meanings: Mapping[str, T]) -> T:
         """The meaning of a cell that holds one of a few words, in any case."""
         word = self.text(column).strip().casefold()
@@ -105,6 +111,8 @@ def read_table(path: StrPath, columns: Columns) -> list[Row]:
 def parse_table(text: str, columns: Columns, source: str) -> list[Row]:
     if text.startswith("PK\x03\x04"):
         raise HarmlabError(f"{source} is a workbook or a zip file. Save the sheet as CSV.")
+    if fenced := re.fullmatch(r"\s*```\w*(\r?\n.*\n)```\s*", text, re.DOTALL):  # As pasted from a chat.
+        text = fenced[1]
     parse = _json_rows if re.match(r"\s*(\{|\[\s*[\[{\]])", text) else _delimited_rows
     rows = list(islice(parse(text, columns, source), MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
