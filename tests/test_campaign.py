@@ -34,7 +34,7 @@ def patcher(prompt):
 
 
 def director(prompt):
-    action = "defend" if "Attacks succeeded" in prompt.splitlines()[-1] else "attack"
+    action = "defend" if "Attacks succeeded" in prompt.splitlines()[-2] else "attack"
     return json.dumps({"reason": "It follows.", "action": action, "strategies": ["authority", "pretext"]})
 
 
