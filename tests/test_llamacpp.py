@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -65,11 +66,12 @@ def test_prompt_tokens_match_transformers(target, messages):
     from harmlab.targets.llamacpp.chat import DATE
 
     tokenizer = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(KNOWN[MODEL].repo)
+    dated = re.sub(r'strftime_now\("(.*?)"\)', lambda call: repr(DATE.strftime(call[1])), tokenizer.chat_template)
     expected = tokenizer.apply_chat_template(
         [{"role": role, "content": content} for role, content in messages],
         add_generation_prompt=True,
         enable_thinking=False,
-        strftime_now=DATE.strftime,
+        chat_template=dated,
         return_dict=False,
     )
     assert target.template.tokens(Request("1", tuple(Message(*message) for message in messages))) == expected
