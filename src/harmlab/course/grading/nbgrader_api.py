@@ -1,6 +1,8 @@
 """Calling nbgrader's own converters on a course, with the course's own config."""
 
 import logging
+import os
+import sysconfig
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +16,9 @@ from traitlets.config import Config, PyFileConfigLoader
 from harmlab.course.grading.execute import Limits
 from harmlab.course.grading.preprocessor import CarefulExecute
 from harmlab.errors import HarmlabError
+
+# nbgrader starts `alembic` by name, and PATH lacks it when harmlab runs from an environment that is not activated.
+os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
 
 
 class _Errors(logging.Handler):
