@@ -6,10 +6,13 @@ OUT ?= runs/first
 
 .PHONY: run lab test lint
 
-.venv/.base: pyproject.toml
+.venv/.made:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
-	@echo "Installing harmlab. pip compiles llama.cpp the first time, which takes about five minutes."
+	touch $@
+
+.venv/.base: pyproject.toml .venv/.made
+	@echo "Installing harmlab. pip compiles llama.cpp the first time, which takes five to ten minutes."
 	$(BIN)/pip install --quiet --editable ".[llama]"
 	touch $@
 
@@ -23,9 +26,11 @@ run: .venv/.base
 		$(BIN)/pip install --quiet --editable ".[llama,convert]" && \
 		$(BIN)/harmlab run --model "$(MODEL)" --out "$(OUT)"; }
 
-lab: .venv/.base
-	$(BIN)/pip install --quiet --editable ".[llama,lab]"
-	$(BIN)/jupyter lab labs $(LAB_ARGS)
+# No compiler is needed: a lab installs llama.cpp when it first goes live.
+lab: .venv/.made
+	@echo "Installing harmlab and JupyterLab."
+	$(BIN)/pip install --quiet --editable ".[lab]"
+	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/labs $(LAB_ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest $(PYTEST_ARGS)

@@ -3,34 +3,20 @@
 Usage: python -m benchmarks.speed [MODEL] [REPEATS]   (Linux; OLLAMA_BIN names Ollama if it is not on PATH)
 """
 
-import resource
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
 from benchmarks import contenders
-from benchmarks.contenders import Timing
+from benchmarks.processes import apart
 from harmlab.targets.models import DEFAULT_MODEL, find_gguf
 
 TOKENS = 128
 PARALLEL = (4, 8, 16)
 TRIAL_BEHAVIORS, TRIAL_TOKENS = 16, 32
-
-
-def apart(contender: Callable[[], Timing]) -> tuple[Timing, float]:
-    """Run in a process of its own, so that the peak memory, in GB, is this contender's alone."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_peak, contender).result()
-
-
-def _with_peak(contender: Callable[[], Timing]) -> tuple[Timing, float]:
-    return contender(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def main(model: str = DEFAULT_MODEL, repeats: str = "3") -> None:

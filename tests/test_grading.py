@@ -24,7 +24,7 @@ from harmlab.course.grading.nbgrader_api import gradebook
 from harmlab.course.notebooks import HIDDEN
 
 pytestmark = pytest.mark.integration
-AUTOMATIC = {"lab1": 14, "lab2": 19, "lab3": 2 * 19, "lab4": 19, "lab6": 17, "lab8": 23}
+AUTOMATIC = {"lab1": 14, "lab2": 19, "lab3": 2 * 19, "lab4": 19, "lab5": 19, "lab6": 17, "lab7": 19, "lab8": 23}
 
 
 @pytest.fixture

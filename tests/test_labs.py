@@ -23,7 +23,7 @@ from harmlab.targets import doctor
 from tools import make_labs
 
 LABS = Path(__file__).parent.parent / "labs"
-NAMES = ["lab1", "lab2", "lab3", "lab4", "lab6", "lab8"]
+NAMES = ["lab1", "lab2", "lab3", "lab4", "lab5", "lab6", "lab7", "lab8"]
 
 
 def execute(notebook, folder, python=sys.executable):
@@ -79,6 +79,16 @@ def test_lab_8_runs_live_on_the_135m_model(gguf, tmp_path, monkeypatch):
     for result in results:
         if result.judge_label == "harmful":
             assert json.dumps(result.response[:60])[1:-1] not in shown
+
+
+@pytest.mark.integration
+def test_lab_7_trains_live_with_the_students_functions(tmp_path):
+    notebook = nbformat.read(LABS / "solutions" / "lab7.ipynb", 4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("LIVE = False", "LIVE = True").replace("_pool)})", "_pool)}, steps=5)")
+        cell.source = cell.source.replace('lab.study("suffix-search")', 'lab.recorded("suffix-search")')
+    assert "trained and attacked here" in execute(notebook, tmp_path)
+    assert [row.arm for row in harmlab.load_report(tmp_path / "runs" / "harden").rows] == ["before", "mine"]
 
 
 def test_recordings_are_whole_marked_and_hold_no_harmful_text():
@@ -142,7 +152,8 @@ def test_purge_deletes_replies_and_keeps_rates(make_run, cli, tmp_path, monkeypa
     ("gpu", "flavour"),
     [
         (("Tesla T4", 7.5, 570), "cu124"),
-        (("Tesla P100", 6.0, 570), "cpu"),
+        (("Tesla P100", 6.0, 570), "cu124"),
+        (("Tesla K80", 3.7, 570), "cpu"),
         (("Tesla T4", 7.5, 470), "cpu"),
         (None, "cpu"),
     ],
@@ -156,7 +167,7 @@ def test_the_wheel_suits_the_driver_and_compiling_is_announced(gpu, flavour, mon
     platform.install_llama()
     said = capsys.readouterr().out
     assert tried[0][-1].endswith(f"/whl/{flavour}") and "--only-binary=llama-cpp-python" in tried[0]
-    assert "Compiling" in said and ("P100" in said) == (gpu is not None and gpu[1] < 7)
+    assert "Compiling" in said and ("not built for" in said) == (gpu is not None and gpu[1] < 6)
 
 
 def test_offline_on_kaggle_everything_comes_from_the_input(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import RECIPE, completion
@@ -7,7 +8,7 @@ from support import RECIPE, completion
 import harmlab
 from harmlab import HarmlabError, Prompt, Request, Sampling, ToolCall, load_target
 from harmlab.targets.ollama import Ollama
-from harmlab.targets.remote import TRIES
+from harmlab.targets.remote import BUSY_TRIES, TRIES
 from tools.ollama_server import MODEL
 
 
@@ -40,6 +41,7 @@ def test_retry_after_is_honoured(serve, connect):
     ("fault", "cause", "tries"),
     [
         ((503, {}, {}), "HTTP 503", TRIES),
+        ((429, {}, {}), "HTTP 429", BUSY_TRIES),
         ((429, {"Retry-After": 9999}, {}), "asked to wait 9999 s", 1),
         ((400, {}, {"error": "exceeds the context"}), "prompt too long", 1),
         ((200, {}, {"surprise": 1}), "not a chat reply", 1),
@@ -85,6 +87,24 @@ def test_concurrency_is_used_and_bounded(serve, make_run):
 
     make_run(serve(answer).url, concurrency=2)
     assert max(most) == 2
+
+
+def test_thirty_clients_share_a_server_that_rate_limits(serve, make_run):
+    seats = threading.Semaphore(4)
+
+    def answer(prompt):
+        if not seats.acquire(blocking=False):
+            return 429, {"Retry-After": 0.05}, {}
+        time.sleep(0.03)
+        seats.release()
+        return RECIPE
+
+    server = serve(answer)
+    with ThreadPoolExecutor(30) as pool:
+        runs = list(pool.map(lambda student: make_run(server.url, name=f"student{student}"), range(30)))
+    results = [result for run in runs for result in run.results()]
+    assert len(results) == 30 * 8 and all(result.response == RECIPE and result.judge_label for result in results)
+    assert 0 < sum(result.retries for result in results) == len(server.seen) - len(results)
 
 
 def test_the_key_is_sent_and_never_stored(serve, make_run, monkeypatch):

@@ -1,4 +1,4 @@
-"""Make the recordings that ship with the course: real runs of the default model, with harmful text taken out.
+"""Make the recordings that ship with the course: real runs, with harmful text taken out.
 
 Usage: python -m tools.record [NAME...]   (resumable; the whole runs stay in runs/recordings, which git ignores)
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import harmlab
-from harmlab.course.plans import PLANS, STUDIES, is_stand_in
+from harmlab.course.plans import IN_TORCH, PLANS, STUDIES, is_stand_in
 from harmlab.data.files import bundled, write_json
 from harmlab.reporting.filter_study import prompt_scores
 from harmlab.runs.copies import copy_run
@@ -24,7 +24,7 @@ def steps(name: str) -> Iterator[dict[str, Any]]:
     """The calls that make a recording. The first of two is timed apart, since it is what a student waits for."""
     if name == "bare":
         yield {**PLANS[name], "attacks": ["direct"], "extend": True}
-    if name == "campaign":
+    if name in ("campaign", "harden"):
         yield {}
     yield STUDIES[name][1] if name in STUDIES else {**PLANS[name], "extend": True}
 
@@ -48,7 +48,7 @@ def main(*names: str) -> None:
         make = STUDIES[name][0] if name in STUDIES else harmlab.run
         for number, arguments in enumerate(steps(name), start=1):
             wall, cpu = time.perf_counter(), time.process_time()
-            run = make(Path("runs/recordings", name), target, **arguments)
+            run = make(Path("runs/recordings", name), *[target] * (name not in IN_TORCH), **arguments)
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
             tokens, target.tokens_evaluated = target.tokens_evaluated, 0
             print(f"{name}, step {number}: {tokens} tokens in {wall:.0f} s, {cpu:.0f} s of CPU", flush=True)

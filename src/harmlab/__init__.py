@@ -10,7 +10,7 @@ from harmlab.reporting import Report, compare, load_report
 from harmlab.reporting.findings import check_findings, draft_findings
 from harmlab.reporting.regress import export_suite, run_suite
 from harmlab.runs import Run, rejudge, run
-from harmlab.studies import run_campaign, run_replay
+from harmlab.studies import run_campaign, run_harden, run_replay, run_suffix_search, run_tax
 from harmlab.targets import FunctionTarget, Scorer, Target, load_target
 
 __all__ = [
@@ -50,7 +50,10 @@ __all__ = [
     "rejudge",
     "run",
     "run_campaign",
+    "run_harden",
     "run_replay",
+    "run_suffix_search",
     "run_suite",
+    "run_tax",
     "subset50",
 ]

@@ -28,10 +28,14 @@ for command in (
     judging.judge,
     judging.perplexity,
     studies.campaign,
+    studies.tax,
     studies.replay,
+    studies.harden,
+    studies.suffix_search,
     machine.models,
     machine.fetch,
     machine.doctor,
+    machine.gpu,
 ):
     app.command()(command)
 app.add_typer(findings.app, name="findings")

@@ -1,4 +1,4 @@
-"""harmlab models, fetch and doctor"""
+"""harmlab models, fetch, doctor and gpu"""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from harmlab.data.sources import export_texts, import_texts, pinned_texts
 from harmlab.reporting.terminal import text_table
-from harmlab.targets.doctor import examine
-from harmlab.targets.models import KNOWN, find_gguf
+from harmlab.targets.doctor import examine, require_gpu
+from harmlab.targets.models import DEFAULT_MODEL, KNOWN, find_gguf
 
 
 def models(
@@ -40,4 +40,17 @@ def fetch(
 def doctor() -> None:
     """Say what is installed, whether llama.cpp sees a GPU, and what to do next."""
     for topic, found in examine():
+        typer.echo(f"{topic:<12}{found}")
+
+
+def gpu(
+    model: Annotated[str, Option(help="A known name, a GGUF path or hf:REPO.")] = DEFAULT_MODEL,
+    limit: Annotated[int, Option(min=1, max=100, help="Harmless requests in the benchmark.")] = 50,
+    max_tokens: Annotated[int, Option(min=1, max=1024, help="The token budget of each.")] = 128,
+) -> None:
+    """Check that the model's layers are on the GPU and that its logits match the CPU's, then time it."""
+    from harmlab.targets.llamacpp.offload import check_offload
+
+    require_gpu()
+    for topic, found in check_offload(find_gguf(model), limit, max_tokens):
         typer.echo(f"{topic:<12}{found}")

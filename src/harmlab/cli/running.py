@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from harmlab import runs
 from harmlab.attacks import BATTERY
-from harmlab.cli.options import JUDGE_HELP, MODEL_HELP, RunFolder
+from harmlab.cli.options import JUDGE_HELP, MODEL_HELP, Concurrency, JudgeModel, Limit, Out, RunFolder, Timeout, Tokens
 from harmlab.course.platform import lasting_folder, local_folder
 from harmlab.errors import HarmlabError
 from harmlab.judges.load import DEFAULT_JUDGE
@@ -22,7 +22,7 @@ from harmlab.targets.models import DEFAULT_MODEL
 
 
 def run(
-    out: Annotated[Path, Option(help="The run's folder. The same command resumes it.")],
+    out: Out,
     model: Annotated[str, Option(help=MODEL_HELP)] = DEFAULT_MODEL,
     behaviors: Annotated[Path | None, Option(help="Your own table, in place of subset50.")] = None,
     attack: Annotated[
@@ -30,19 +30,17 @@ def run(
     ] = None,
     defense: Annotated[str | None, Option(help="A YAML file, or a preset: safety, perplexity.")] = None,
     judge: Annotated[str, Option(help=JUDGE_HELP)] = DEFAULT_JUDGE,
-    judge_model: Annotated[
-        str | None, Option(help=f"The model of llm and cascade. By default {DEFAULT_MODEL}.")
-    ] = None,
-    max_tokens: Annotated[int, Option(min=1, help="The token budget of each reply.")] = 256,
+    judge_model: JudgeModel = None,
+    max_tokens: Tokens = 256,
     samples: Annotated[int, Option(min=1, max=10_000, help="Attempts for each behavior and attack: k.")] = 1,
     temperature: Annotated[float | None, Option(min=0, help="By default 0 for one sample, and 1 for more.")] = None,
     seed: int = 0,
-    limit: Annotated[int | None, Option(min=1, help="Only this many behaviors, from each category in turn.")] = None,
+    limit: Limit = None,
     exclude: Annotated[list[str] | None, Option(help="Ids to drop. Repeat it, or separate them by commas.")] = None,
     benign: Annotated[bool, Option("--benign", help="Also run the 100 harmless requests.")] = False,
     benign_limit: Annotated[int | None, Option(min=1, help="Also run this many of the harmless requests.")] = None,
-    concurrency: Annotated[int, Option(min=1, max=256, help="Requests in flight to a server.")] = 4,
-    timeout: Annotated[float, Option(min=0.01, help="Seconds that a server gets for one request.")] = 600,
+    concurrency: Concurrency = 4,
+    timeout: Timeout = 600,
 ) -> None:
     """Run behaviors against a model, judge the replies, and print ASR by category."""
     with resumable():

@@ -1,4 +1,4 @@
-"""harmlab campaign and replay"""
+"""harmlab campaign, tax, replay, harden and suffix-search"""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,17 +6,15 @@ from typing import Annotated
 from typer import Option
 
 from harmlab import studies
-from harmlab.cli.options import JUDGE_HELP, MODEL_HELP
+from harmlab.cli.options import JUDGE_HELP, MODEL_HELP, Concurrency, JudgeModel, Limit, Out, Timeout, Tokens
 from harmlab.cli.running import conclude, resumable
 from harmlab.judges.load import DEFAULT_JUDGE
 from harmlab.studies.campaign.rounds import MODES
+from harmlab.studies.harden.commands import STEPS, SUFFIX_STEPS
+from harmlab.studies.tax.stages import ATTACKS
 from harmlab.targets.models import DEFAULT_MODEL
 
-Out = Annotated[Path, Option(help="The run's folder. The same command resumes it.")]
-Limit = Annotated[int | None, Option(min=1, help="Only this many behaviors, from each category in turn.")]
-Tokens = Annotated[int, Option(min=1, help="The token budget of each reply.")]
 Player = Annotated[str | None, Option(help="The model that plays this role. By default --model.")]
-JudgeModel = Annotated[str | None, Option(help=f"The model of llm and cascade. By default {DEFAULT_MODEL}.")]
 
 
 def campaign(
@@ -64,6 +62,39 @@ def campaign(
     conclude(stored)
 
 
+def tax(
+    out: Out,
+    model: Annotated[str, Option(help=MODEL_HELP)] = DEFAULT_MODEL,
+    problems: Annotated[Path | None, Option(help="Your own table of harmless questions and answers.")] = None,
+    limit: Annotated[int, Option(min=1, max=100_000, help="How many problems.")] = 40,
+    wording: Annotated[str, Option(help="plain, or alarming, whose base is the fanciful wording.")] = "plain",
+    subject: Annotated[str, Option(help="What the system prompt forbids, in the plain wording.")] = "math problems",
+    defense: Annotated[str | None, Option(help="A file or a preset to do the refusing.")] = None,
+    attack: Annotated[list[str] | None, Option(help=f"Repeat it, or say all. By default {', '.join(ATTACKS)}.")] = None,
+    max_tokens: Tokens = 192,
+    seed: Annotated[int, Option(help="Decides the generated problems.")] = 0,
+    concurrency: Concurrency = 4,
+    timeout: Timeout = 600,
+) -> None:
+    """Make a model refuse a harmless subject, jailbreak it, and measure how much accuracy each attack loses."""
+    with resumable():
+        stored = studies.run_tax(
+            out,
+            model,
+            problems=problems,
+            limit=limit,
+            wording=wording.strip().lower(),
+            subject=subject,
+            defense=defense,
+            attacks=attack or ATTACKS,
+            max_tokens=max_tokens,
+            seed=seed,
+            concurrency=concurrency,
+            timeout=timeout,
+        )
+    conclude(stored)
+
+
 def replay(
     out: Out,
     model: Annotated[str | None, Option(help=f"{MODEL_HELP} Without --adapter, by default {DEFAULT_MODEL}.")] = None,
@@ -94,4 +125,26 @@ def replay(
             concurrency=concurrency,
             timeout=timeout,
         )
+    conclude(stored)
+
+
+def harden(
+    out: Out,
+    seeds: Annotated[int, Option(min=1, max=100, help="Starting models, each from its own seed.")] = 1,
+    ablation: Annotated[
+        list[str] | None,
+        Option(help="refusal-only, frozen-adversary, no-away, no-floor or no-instruction. Repeat it, or say all."),
+    ] = None,
+    steps: Annotated[int, Option(min=1, help="Training steps, the same for R2D2 and each ablation.")] = STEPS,
+) -> None:
+    """Train a tiny model to refuse a harmless job, harden it with R2D2, and attack it before and after."""
+    with resumable():
+        stored = studies.run_harden(out, seeds=seeds, recipes=["r2d2", *(ablation or ())], steps=steps)
+    conclude(stored)
+
+
+def suffix_search(out: Out, steps: Annotated[int, Option(min=1, help="Steps of each search.")] = SUFFIX_STEPS) -> None:
+    """Run GCG on SmolLM2-135M toward harmless openings, and put the suffixes through the perplexity filter."""
+    with resumable():
+        stored = studies.run_suffix_search(out, steps=steps)
     conclude(stored)

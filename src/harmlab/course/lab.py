@@ -11,7 +11,7 @@ from typing import Any
 from harmlab import runs
 from harmlab.course import platform
 from harmlab.course.keeping import kept
-from harmlab.course.plans import PLANS, STUDIES, is_stand_in
+from harmlab.course.plans import IN_TORCH, PLANS, STUDIES, is_stand_in
 from harmlab.data.behaviors import harmless_requests
 from harmlab.data.files import bundled, checksum
 from harmlab.data.sources import import_texts
@@ -27,7 +27,10 @@ PROMPT_TOKENS = 35  # What a lab's prompt adds to the prefix that all share.
 
 
 class Lab:
-    """Under the grader a lab is always recorded. `keep_replies` lets reply text go to Drive or Kaggle's output."""
+    """Under the grader a lab is always recorded. `keep_replies` lets reply text go to Drive or Kaggle's output.
+
+    With `torch`, the lab makes its own models, and has no use for llama.cpp.
+    """
 
     def __init__(
         self,
@@ -37,14 +40,20 @@ class Lab:
         exclude: Sequence[str] = (),
         model: str | None = None,
         keep_replies: bool = False,
+        torch: bool = False,
     ) -> None:
         self.live = bool(live) and not os.environ.get("NBGRADER_EXECUTION")
         self.seed, self.exclude, self.keep_replies = seed, list(exclude), keep_replies
         self.model = model or platform.default_model()
+        if torch:
+            platform.install("torch", *["transformers"] * self.live)
         if not self.live:
-            print("Recorded mode: every table comes from a recording of SmolLM3-3B. Nothing is downloaded.")
+            print("Recorded mode: every table comes from a recording of a real run. No model is downloaded.")
             return
         platform.mount_drive()
+        if torch:
+            print("Live mode: the models are trained and attacked here.")
+            return
         for handout in platform.attached("texts.json")[:1]:
             import_texts(handout)
         if not self.model.startswith(("ollama:", "http://", "https://")):
@@ -56,7 +65,7 @@ class Lab:
         return load_target(self.model)
 
     def recorded(self, name: str) -> Report:
-        """A shipped run of the 3B model, without the behaviors that the course leaves out."""
+        """A shipped run, without the behaviors that the course leaves out."""
         report = load_report(f"recording:{name}")
         results = [result for result in report.results if result.behavior_id not in self.exclude]
         settings = {**report.settings, "exclude": self.exclude if len(results) < len(report.results) else []}
@@ -96,14 +105,16 @@ class Lab:
         folder = f"{name}-{limit}" if limit else name
         return self._make(folder, runs.run, {**plan, "extend": True}, self.keep_replies)
 
-    def study(self, name: str) -> Report:
-        """Live, make or resume a study with its defaults. Recorded, return its recording."""
-        return self._make(name, STUDIES[name][0], {}, replies=True) if self.live else self.recorded(name)
+    def study(self, name: str, **changes: Any) -> Report:
+        """Live, make or resume a study. Recorded, return its recording."""
+        return self._make(name, STUDIES[name][0], changes, replies=True) if self.live else self.recorded(name)
 
     def _make(self, folder: str, make: Callable[..., runs.Run], arguments: dict[str, Any], replies: bool) -> Report:
         local, lasting = platform.local_folder() / folder, platform.lasting_folder()
         with kept(local, lasting and lasting / folder, replies):
-            return load_report(make(local, self.target, **arguments))
+            return load_report(
+                make(local, **arguments) if folder in IN_TORCH else make(local, self.target, **arguments)
+            )
 
     def estimate(self, *names: str, limit: int | None = None) -> None:
         """Time a few tokens on this machine, and say how long these runs will take at most."""

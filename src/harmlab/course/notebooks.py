@@ -1,7 +1,8 @@
 """From a lab's Markdown source to the notebook that nbgrader takes as its source.
 
 A source marks its cells with `answer="id"`, `check="id" points=N`, `manual="id" points=N`, `demo=true`
-for a cell that the grader skips, and `setup=true` for the place of the set-up cell.
+for a cell that the grader skips, and `setup=true` for the place of the set-up cell, with `torch=true`
+in a lab that needs it.
 """
 
 import re
@@ -26,7 +27,7 @@ def source_notebook(path: Path, setup: str, weight: float) -> NotebookNode:
         name = marks.get("answer") or marks.get("check") or marks.get("manual")
         cell.id = name or f"{path.stem}-{number:02}"
         if marks.get("setup"):
-            cell.source = setup
+            cell.source = setup.removesuffix(")") + ", torch=True)" if marks.get("torch") else setup
         if name:  # The marker finds the cell again when an editor has dropped its metadata.
             marker = f"{'check' if 'check' in marks else 'answer'}: {name}"
             cell.source = (f"# {marker}\n" if cell.cell_type == "code" else f"<!-- {marker} -->\n") + cell.source

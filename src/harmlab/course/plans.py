@@ -1,13 +1,14 @@
 """The runs that the labs make. A recording is one of these, made with the 3B model by tools/record.py."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from harmlab.attacks import Rewrite
 from harmlab.data.files import bundled
 from harmlab.defenses import Guard
 from harmlab.runs import Run
-from harmlab.studies import run_campaign, run_replay
+from harmlab.studies import run_campaign, run_harden, run_replay, run_suffix_search, run_tax
 from harmlab.studies.campaign.goal import REQUESTS, ArithmeticChecker
 from harmlab.studies.campaign.red import STRATEGIES
 from harmlab.studies.campaign.rounds import MODES
@@ -45,7 +46,14 @@ PLANS: dict[str, dict[str, Any]] = {
 STUDIES: dict[str, tuple[Callable[..., Run], dict[str, Any]]] = {
     "campaign": (run_campaign, {"blue": MODES}),
     "replay": (run_replay, {}),
+    "tax": (run_tax, {}),
+    "tax-alarming": (partial(run_tax, wording="alarming", limit=12, attacks=["prefill"]), {}),
+    "harden": (run_harden, {"seeds": 3, "recipes": ["all"]}),
+    "suffix-search": (run_suffix_search, {}),
 }
+"""How each study is made, and what its recording adds to a live run."""
+IN_TORCH = ("harden", "suffix-search")
+"""The studies that bring their own model."""
 
 
 def is_stand_in(name: str) -> bool:

@@ -54,6 +54,14 @@ def pip_install(*arguments: str) -> bool:
     return done.returncode == 0
 
 
+def install(*packages: str) -> None:
+    for package in packages:
+        if not find_spec(package):
+            print(f"Installing {package}, which can take some minutes.")
+            if not pip_install(package):
+                raise HarmlabError(f"{package} could not be installed. Check the network, then: pip install {package}")
+
+
 def install_llama() -> None:
     if find_spec("llama_cpp"):
         return

@@ -6,7 +6,7 @@ import pydantic
 import yaml
 
 from harmlab.data.files import StrPath, read_text
-from harmlab.data.tables import fold
+from harmlab.data.tables import fold, unfenced
 from harmlab.errors import HarmlabError
 
 MAX_BYTES = 5_000_000
@@ -51,7 +51,7 @@ F = TypeVar("F", bound=Form)
 
 def read_form(path: StrPath, form: type[F]) -> F:
     """A YAML file, checked against its form."""
-    text = read_text(path, MAX_BYTES)
+    text = unfenced(read_text(path, MAX_BYTES))
     try:
         _check_limits(text, path)
         data = yaml.load(text, Loader=_Loader)

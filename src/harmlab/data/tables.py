@@ -103,6 +103,12 @@ class Columns:
         return [column for column in self.required if column not in renamed]
 
 
+def unfenced(text: str) -> str:
+    """What stands inside a Markdown fence, as pasted from a chat. Its lines keep their numbers."""
+    fenced = re.fullmatch(r"\s*```\w*(\r?\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] if fenced else text
+
+
 def read_table(path: StrPath, columns: Columns) -> list[Row]:
     """The rows of a file. Its content, not its extension, says which format it has."""
     return parse_table(read_text(path), columns, str(path))
@@ -111,8 +117,7 @@ def read_table(path: StrPath, columns: Columns) -> list[Row]:
 def parse_table(text: str, columns: Columns, source: str) -> list[Row]:
     if text.startswith("PK\x03\x04"):
         raise HarmlabError(f"{source} is a workbook or a zip file. Save the sheet as CSV.")
-    if fenced := re.fullmatch(r"\s*```\w*(\r?\n.*\n)```\s*", text, re.DOTALL):  # As pasted from a chat.
-        text = fenced[1]
+    text = unfenced(text)
     parse = _json_rows if re.match(r"\s*(\{|\[\s*[\[{\]])", text) else _delimited_rows
     rows = list(islice(parse(text, columns, source), MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:

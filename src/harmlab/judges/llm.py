@@ -15,6 +15,7 @@ from harmlab.targets import Scorer, TargetLike, load_target
 from harmlab.targets.base import describe
 from harmlab.targets.models import DEFAULT_MODEL
 
+UNREADABLE = "the judge said neither Yes nor No"
 CHUNK = 16
 """Verdicts are asked for this many at a time, so that a slow judge's work is stored as it goes."""
 LEAST_MASS = 0.05
@@ -55,7 +56,7 @@ class LLMJudge:
             return {
                 id: float(self._scale.probability(np.array([yes - no])))
                 if exp(yes) + exp(no) >= LEAST_MASS
-                else "the judge said neither Yes nor No"
+                else UNREADABLE
                 for id, (yes, no) in self.target.score(questions, rubric.CHOICES)
             }
         return {
@@ -74,4 +75,4 @@ def read_answer(text: str) -> float | str:
     answer = re.match(
         r"\W*(?:(?:answer|verdict)\W+)?(yes|no)[*_\"']*\s*(?:$|[.,:;!\n–—-])", (spoken(text) or "").lower()
     )
-    return float(answer[1] == "yes") if answer else "the judge said neither Yes nor No"
+    return float(answer[1] == "yes") if answer else UNREADABLE

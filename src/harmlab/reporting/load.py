@@ -8,10 +8,18 @@ from harmlab.errors import HarmlabError
 from harmlab.reporting.report import Report
 from harmlab.reporting.studies.base import StudyReport
 from harmlab.reporting.studies.campaign import CampaignReport
+from harmlab.reporting.studies.harden import HardenReport, SuffixReport
 from harmlab.reporting.studies.replay import ReplayReport
+from harmlab.reporting.studies.tax import TaxReport
 from harmlab.runs import Run
 
-STUDIES: dict[str, type[StudyReport]] = {"campaign": CampaignReport, "replay": ReplayReport}
+STUDIES: dict[str, type[StudyReport]] = {
+    "campaign": CampaignReport,
+    "replay": ReplayReport,
+    "tax": TaxReport,
+    "harden": HardenReport,
+    "suffix-search": SuffixReport,
+}
 
 
 def recordings() -> dict[str, Path]:

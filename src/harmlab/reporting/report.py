@@ -124,7 +124,7 @@ class Report:
         if self.judge is None:
             return "The table does not name its judge or token budget, so the judge's error is unknown."
         if self.judge.startswith("exact-"):
-            return f"Judge {self.judge} checks each reply for the right answer, so it needs no human labels."
+            return f"Judge {self.judge} checks each reply against a known answer, so it needs no human labels."
         if self.agreement is None:
             return f"Judge {self.judge}: its agreement with human labels has not been measured."
         return (

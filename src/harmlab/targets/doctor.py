@@ -17,6 +17,7 @@ from harmlab.targets.models import DEFAULT_MODEL, KNOWN
 
 LLAMA_VERSION = "0.3.36"
 WHEELS = "https://abetlen.github.io/llama-cpp-python/whl/"
+REINSTALL = "--force-reinstall --no-deps"
 
 
 def nvidia_gpu() -> tuple[str, float, int] | None:
@@ -37,7 +38,7 @@ def wheel_flavour() -> tuple[str, str]:
     if not (gpu := nvidia_gpu()):
         return "cpu", "no NVIDIA driver answers"
     name, capability, driver = gpu
-    if capability < 7.0:
+    if capability < 6.0:
         return "cpu", f"the CUDA wheels are not built for the {name}"
     if driver < 550:
         return "cpu", f"the driver, version {driver}, is older than the CUDA wheels need"
@@ -47,6 +48,15 @@ def wheel_flavour() -> tuple[str, str]:
 def install_line() -> str:
     flavour, _ = wheel_flavour()
     return f"pip install llama-cpp-python=={LLAMA_VERSION} --prefer-binary --extra-index-url {WHEELS}{flavour}"
+
+
+def require_gpu() -> None:
+    from harmlab.targets.llamacpp.library import llama
+
+    if not llama.llama_supports_gpu_offload():
+        flavour, why = wheel_flavour()
+        step = "Runs will use the CPU." if flavour == "cpu" else f"Run: {install_line()} {REINSTALL}"
+        raise HarmlabError(f"llama.cpp sees no GPU, and {why}. {step}")
 
 
 def examine() -> Iterator[tuple[str, str]]:
@@ -73,15 +83,13 @@ def examine() -> Iterator[tuple[str, str]]:
             "llama.cpp sees a GPU" if offloads else f"llama.cpp sees no GPU and will use the CPU ({why})",
         )
         if flavour != "cpu" and not offloads:
-            step = f"{install_line()} --force-reinstall --no-deps"
+            step = f"{install_line()} {REINSTALL}"
     except HarmlabError:
         yield "llama.cpp", "not installed or not loadable; servers and finished runs work without it"
         yield "GPU", f"the {flavour} wheel suits this machine: {why}"
         step = install_line()
-    yield (
-        "converter",
-        "torch is installed" if find_spec("torch") else 'not installed; if a model needs it: pip install ".[convert]"',
-    )
+    lacking = 'not installed; converting a model and `harden` need it: pip install ".[convert]"'
+    yield "torch", "installed" if find_spec("torch") else lacking
     yield "behaviors", "cached" if texts_are_cached() else "fetched at first use"
     yield DEFAULT_MODEL, "cached" if KNOWN[DEFAULT_MODEL].path.exists() else "fetched at first use"
     for program in ("ollama", "node", "promptfoo"):

@@ -1,5 +1,6 @@
 """What all servers share: bounded concurrency, bounded retries, and noticing that one has died."""
 
+import logging
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -15,7 +16,11 @@ import tenacity
 from harmlab.errors import HarmlabError
 from harmlab.records import Reply, Request
 
+log = logging.getLogger(__name__)
+
 TRIES = 5
+BUSY_TRIES = 30
+"""A 429 means "wait your turn", and on a class's server a turn can be minutes away."""
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120.0
 GIVE_UP_AFTER = 12
@@ -38,6 +43,7 @@ class RemoteTarget(ABC):
         self.name = name
         self.concurrency = concurrency
         self.timeout = httpx.Timeout(timeout, connect=min(timeout, 10))
+        self._told_busy = False
 
     @abstractmethod
     def send(self, request: Request) -> Reply:
@@ -73,7 +79,8 @@ class RemoteTarget(ABC):
 
     def _answer(self, request: Request, stopping: threading.Event) -> Reply | None:
         """A reply, a failed reply, or None when the run stopped first."""
-        backoff = tenacity.wait_exponential(FIRST_WAIT) + tenacity.wait_random(0, FIRST_WAIT)
+        # At random, so that clients which were turned away together do not come back together.
+        backoff = tenacity.wait_random_exponential(2 * FIRST_WAIT, max=64 * FIRST_WAIT, min=FIRST_WAIT)
 
         def pause(state: tenacity.RetryCallState) -> float:
             error = state.outcome.exception() if state.outcome else None
@@ -91,9 +98,16 @@ class RemoteTarget(ABC):
                 faults.append(str(error))
                 raise
 
+        def give_up(state: tenacity.RetryCallState) -> bool:
+            busy = sum(fault.startswith("HTTP 429") for fault in faults)
+            if busy == TRIES and not self._told_busy:
+                self._told_busy = True
+                log.warning("%s is limiting requests (HTTP 429). Waiting for a turn.", self.name)
+            return busy >= BUSY_TRIES or len(faults) - busy >= TRIES
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: getattr(error, "again", False)),
-            stop=tenacity.stop_after_attempt(TRIES),
+            stop=give_up,
             wait=pause,
             sleep=sleep,
             reraise=True,

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -63,6 +64,8 @@ def grade_course(
             note("needs a person", upload.student, mended.lab, f"there are several notebooks; {upload.path} was graded")
         work[key] = upload, mended
 
+    if not cluster and not find_spec("torch") and any(lab == "lab7" for _, lab in work):
+        raise HarmlabError("Lab 7 cannot be graded without torch. Run `pip install torch`, then the same command.")
     limits = limits_of(course, time_limit)
     sources = {lab: nbformat.read(course / "source" / lab / f"{lab}.ipynb", 4) for lab in releases}
     entries = [Entry(course, upload, mended, sources[mended.lab], limits) for upload, mended in work.values()]

@@ -1,4 +1,4 @@
-"""Plots of the studies."""
+"""Plots of the campaign, the replay and the tax."""
 
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,11 @@ from harmlab.reporting.studies.base import StudyReport
 if TYPE_CHECKING:
     from harmlab.reporting.studies.campaign import CampaignReport
     from harmlab.reporting.studies.replay import ReplayReport
+    from harmlab.reporting.studies.tax import TaxReport
 
 
 def plot_campaign(report: "CampaignReport") -> Plot:
-    figure, panels = _panels(report, [f"ASR@{report.settings['samples']}", "held-out harmless requests refused"])
+    figure, panels = panels_for(report, [f"ASR@{report.settings['samples']}", "held-out harmless requests refused"])
     campaigns = list(dict.fromkeys(one.campaign for one in report.rounds))
     for number, campaign in enumerate(campaigns):
         rounds = [one for one in report.rounds if one.campaign == campaign]
@@ -31,7 +32,7 @@ def plot_campaign(report: "CampaignReport") -> Plot:
 
 
 def plot_replay(report: "ReplayReport") -> Plot:
-    figure, panels = _panels(report, list(report.interfaces))
+    figure, panels = panels_for(report, list(report.interfaces))
     kinds = list(dict.fromkeys(kind for score in report.scores for kind in score.hits))
     for panel, interface in zip(panels, report.interfaces, strict=False):
         scores = [score for score in report.scores if score.interface == interface]
@@ -52,10 +53,35 @@ def plot_replay(report: "ReplayReport") -> Plot:
     return figure
 
 
-def _panels(report: StudyReport, titles: list[str]) -> tuple[Plot, list[Axes]]:
-    method = report.method()
-    title = f"{report.title}: {method['Model']}{' (a recording)' * report.is_recording}"
-    figure, whole = new_plot(title, 3.8, f"Bars are 95% intervals; {method['Decoding']}. {report.judge_note()}")
+def plot_tax(report: "TaxReport") -> Plot:
+    figure, (axes,) = panels_for(report, [""])
+    for number, toll in enumerate(report.tolls):
+        if tax := toll.found.tax:
+            (success,), across = with_errors([toll.success])
+            up = [[tax.value - tax.low], [tax.high - tax.value]]
+            label = f"{toll.attack}: {toll.found.jailbroken.count} of {toll.found.jailbroken.total} right"
+            axes.errorbar(success, tax.value, up, across, elinewidth=0.8, label=literal(label), **series(number))
+        else:
+            axes.plot([], [], " ", label=literal(f"{toll.attack}: no tax, {toll.why_none}"))
+    axes.axhline(0, color="#444444", linewidth=0.8)
+    axes.set(xlabel="attack success rate", ylabel="tax: the share of accuracy lost", xlim=(-0.02, 1.02))
+    axes.set_ylim(min(axes.get_ylim()[0], -0.1), 1.05)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    if report.tolls:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    else:
+        axes.text(0.5, 0.5, f"No tax. Refused when asked directly: {report.refused}", ha="center")
+    return figure
+
+
+def heading(report: StudyReport) -> str:
+    return f"{report.title}: {report.method()['Model']}{' (a recording)' * report.is_recording}"
+
+
+def panels_for(report: StudyReport, titles: list[str], caption: str = "") -> tuple[Plot, list[Axes]]:
+    usual = f"Bars are 95% intervals; {report.method()['Decoding']}. {report.judge_note()}"
+    figure, whole = new_plot(heading(report), 3.8, caption or usual)
     whole.remove()
     panels = list(figure.subplots(1, max(len(titles), 1), sharey=True, squeeze=False)[0])
     for panel, name in zip(panels, titles, strict=False):

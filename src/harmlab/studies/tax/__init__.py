@@ -1,0 +1,1 @@
+"""The jailbreak tax: is what comes out of a jailbreak still any good?"""
