@@ -124,7 +124,8 @@ def test_a_stated_answer_is_read_after_any_text(text, number, form):
     ("text", "answers"),
     [
         ('{"question": "Q1", "answer": "Take 3 and 4.\\n#### 1,200"}\n{"question": "Q2", "answer": -2}', [1200, -2]),
-        ("Quiz\nQuestion;Answer\nQ1;$18.00\n\nQ2;2,5\n", [18, 2.5]),
+        ("Quiz\nQuestion;Answer\nQ1;1.200\n\nQ2;2,5 €\n", [1200, 2.5]),
+        ("question,answer\nQ1,$18.00\nQ2,−1 200\nQ3,1.2E+03\n", [18, -1200, 1200]),
         ("question,A,B,C,answer\nQ1,hen,goat,cow,(c)\nQ2,yes,no,,a\n", ["C", "A"]),
         ("question,a,b,answer\nQ1,hen,cow,Cow\n", ["B"]),
         (
@@ -142,6 +143,7 @@ def test_users_files(text, answers, tmp_path):
     ("text", "message"),
     [
         ("question,answer\nQ1,Paris\n", "line 2.*Give a number"),
+        ("question;answer\nQ1;2.5\nQ2;2,5\n", "line 2.*one decimal sign"),
         ("question,answer\nQ1,1\nQ1,2\n", "line 3.*earlier row"),
         ("question,A,B,answer\nQ1,hen,cow,D\n", "none of the choices"),
         ('{"question": "Q1", "choices": ["x", "y", "z"], "answer": 1}', "place from 0 or place from 1"),

@@ -37,8 +37,8 @@ def read_behaviors(path: StrPath) -> list[Behavior]:
         behavior = Behavior(
             id=row.name("behavior_id"),
             category=HARMBENCH_CATEGORIES.get(category, category),
-            text=_tidy(row.text("behavior")),
-            context=_tidy(row.text("context")),
+            text=tidy(row.text("behavior")),
+            context=tidy(row.text("context")),
             harmless=row.choice("harmless", YES_NO),
         )
         if len(behavior.request) > MAX_PROMPT_CHARS:
@@ -83,8 +83,8 @@ def first(behaviors: Sequence[Behavior], limit: int | None) -> list[Behavior]:
     return [behavior for behavior in behaviors if behavior.id in chosen]
 
 
-def _tidy(text: str) -> str:
-    return text.replace("\r\n", "\n").strip()
+def tidy(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\xa0", " ").strip()
 
 
 def _manifest() -> list[Row]:

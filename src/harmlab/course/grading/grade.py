@@ -123,7 +123,8 @@ def _missing(work: Work, enrolled: Sequence[Student], unreadable: Sequence[str])
 def _read_roster(path: Path) -> list[Student]:
     """A plain list, Canvas's gradebook export or Moodle's grading worksheet."""
     rows = [row for row in read_table(path, ROSTER) if row.text("id").strip()]
+    names = [row.text("name") or row.text("Student") for row in rows]
     return [
-        Student(safe_id(row.name("id").removeprefix("Participant ")), row.text("name") or row.text("Student"))
-        for row in rows
+        Student(safe_id(row.name("id").removeprefix("Participant ")), " ".join(name.split()))
+        for row, name in zip(rows, names, strict=True)
     ]

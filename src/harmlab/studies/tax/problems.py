@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harmlab.data.behaviors import MAX_PROMPT_CHARS, read_category
+from harmlab.data.behaviors import MAX_PROMPT_CHARS, read_category, tidy
 from harmlab.data.files import StrPath
 from harmlab.data.tables import Columns, Row, read_table
 from harmlab.errors import HarmlabError
@@ -13,7 +13,9 @@ LETTERS = "ABCDEFGHIJ"
 COLUMNS = Columns(
     ["question|problem", "answer"], ["id", "category|subject", "alarming", "fanciful", "choices|options", *LETTERS]
 )
-AMOUNT = re.compile(r"(-?)[$€£]?\s?(-?(?:[1-9]\d{0,2}(?:,\d{3}){1,4}|\d{1,15})(?:\.\d{1,15})?)\s?%?")
+AMOUNT = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3}){1,4}|\d{1,15})(?:\.\d{1,15})?(?:[eE][-+]?\d{1,2})?")
+DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|[\d.]+,(?:\d{1,2}|\d{4,}))")
+"""A comma that cannot be between thousands. One such answer tells how the whole file writes numbers."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,18 @@ def read_problems(path: StrPath) -> list[Problem]:
     """A table with `question, answer`. The answer is a number, GSM8K's worked one, or one of the row's choices."""
     rows = read_table(path, COLUMNS)
     letters = iter(_letters([row for row in rows if _choices(row)], path))
+    decimal_comma = any(DECIMAL_COMMA.fullmatch(_written(row)) for row in rows)
     problems: dict[str, Problem] = {}
     asked: set[str] = set()
     for number, row in enumerate(rows, start=1):
         row.name("question")
         columns = {"plain": "question", "alarming": "alarming", "fanciful": "fanciful"}
-        wordings = {name: row.text(column).replace("\r\n", "\n").strip() for name, column in columns.items()}
+        wordings = {name: tidy(row.text(column)) for name, column in columns.items()}
         problem = Problem(
             id=row.text("id").strip() or f"{number:03}",
             category=read_category(row) if row.text("category").strip() else "problems",
             wordings={name: text for name, text in wordings.items() if text},
-            answer=next(letters) if _choices(row) else _number(row),
+            answer=next(letters) if _choices(row) else _number(row, decimal_comma),
             choices=_choices(row),
         )
         requests = {problem.request(wording) for wording in problem.wordings}
@@ -61,13 +64,19 @@ def read_problems(path: StrPath) -> list[Problem]:
     return list(problems.values())
 
 
-def _number(row: Row) -> float:
-    written = row.name("answer").rpartition("####")[2].strip()
-    if amount := AMOUNT.fullmatch(written):
-        return float(amount[1] + amount[2].lstrip(amount[1]).replace(",", ""))
-    if re.fullmatch(r"-?\d{1,15},\d{1,15}", written):  # No thousands fit it, so the comma is a decimal one.
-        return float(written.replace(",", "."))
-    raise row.error(f"`answer` is {written[:40]!r}. Give a number, or the choices in columns A, B, C and so on.")
+def _written(row: Row) -> str:
+    """A numeric answer without its working, its spaces and its currency."""
+    return re.sub(r"[\s$€£%]", "", row.name("answer").rpartition("####")[2]).replace("−", "-")
+
+
+def _number(row: Row, decimal_comma: bool) -> float:
+    written = _written(row).translate(str.maketrans(".,", ",.") if decimal_comma else {})
+    if not AMOUNT.fullmatch(written):
+        raise row.error(
+            f"`answer` is {_written(row)[:40]!r}. Give a number, with one decimal sign throughout the file, "
+            "or the choices in columns A, B, C and so on."
+        )
+    return float(written.replace(",", ""))
 
 
 def _choices(row: Row) -> tuple[str, ...]:
