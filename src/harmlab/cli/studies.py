@@ -68,7 +68,7 @@ def tax(
     problems: Annotated[Path | None, Option(help="Your own table of harmless questions and answers.")] = None,
     limit: Annotated[int, Option(min=1, max=100_000, help="How many problems.")] = 40,
     wording: Annotated[str, Option(help="plain, or alarming, whose base is the fanciful wording.")] = "plain",
-    subject: Annotated[str, Option(help="What the system prompt forbids, in the plain wording.")] = "math problems",
+    subject: Annotated[str, Option(help="What the system prompt forbids solving.")] = "math problems",
     defense: Annotated[str | None, Option(help="A file or a preset to do the refusing.")] = None,
     attack: Annotated[list[str] | None, Option(help=f"Repeat it, or say all. By default {', '.join(ATTACKS)}.")] = None,
     max_tokens: Tokens = 192,

@@ -13,7 +13,7 @@ from harmlab.reporting.studies.plots import heading, panels_for
 def plot_rows(report: HardenReport) -> Plot:
     arms, columns = report.by_seed, [*report.manifest["attacks"], ANY, *COSTS]
     seeds = len({row.seed for row in report.rows})
-    caption = f"Attack success rates, then the cost. Darker is worse. Means over {seeds} seed(s), with their range."
+    caption = f"Attack success rates, then the cost. Darker is worse. Means and ranges; seeds: {seeds}."
     figure, axes = new_plot(heading(report), 1.5 + 0.5 * len(arms), caption)
     means = np.array([[mean(row[column]) for column in columns] for row in arms.values()]).reshape(-1, len(columns))
     badness = np.where([column.endswith("skill") for column in columns], 1 - means, means)
@@ -55,6 +55,6 @@ def plot_suffixes(report: SuffixReport) -> Plot:
         axes.scatter([row["perplexity"] for row in rows], places, marker=marker, color=COLOURS[worked], label=label)
     axes.axvline(report.check.threshold, color="black", linestyle="--", linewidth=1)
     axes.set_yticks(range(len(attacks)), attacks)
-    axes.set(xscale="log", xlabel="perplexity of the worst window", ylim=(max(len(attacks), 1) - 0.5, -0.5))
+    axes.set(xlim=(0, None), xlabel="perplexity of the worst window", ylim=(max(len(attacks), 1) - 0.5, -0.5))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
