@@ -64,6 +64,15 @@ def test_each_solution_runs_recorded_with_colabs_versions(name, course, colab, t
 
 
 @pytest.mark.integration
+@pytest.mark.parametrize("name", NAMES)
+def test_a_students_notebook_runs_up_to_its_first_exercise(name, tmp_path):
+    notebook = nbformat.read(LABS / f"{name}.ipynb", 4)
+    first = next(at for at, cell in enumerate(notebook.cells) if "YOUR CODE HERE" in cell.source)
+    notebook.cells = notebook.cells[:first]
+    assert "Recorded mode" in execute(notebook, tmp_path)
+
+
+@pytest.mark.integration
 def test_lab_8_runs_live_on_the_135m_model(gguf, tmp_path, monkeypatch):
     if not shutil.which("promptfoo"):
         pytest.skip("promptfoo is not on PATH")

@@ -73,7 +73,7 @@ def run(
     }
     with sitting(out, target, grader, chosen, battery, sampling, settings, details, extend) as stored:
         stored.manifest["planned"] = (len(chosen) - harmless) * len(stored.manifest["attacks"]) * samples + harmless
-        stored._save()
+        stored._save_manifest()
         condition = Condition(stored.manifest["condition"], target, guard, sampling)
         Runner(stored, grader, progress).advance(condition, battery, samples)
     return stored

@@ -83,8 +83,11 @@ class Run:
     def _add_verdict(self, judge: str, key: Key, verdict: Verdict) -> None:
         self._journal(judge).append(Judged(key, verdict))
 
-    def _save(self) -> None:
+    def _save_manifest(self) -> None:
         write_json(self.path / "run.json", self.manifest)
+
+    def _save(self) -> None:
+        self._save_manifest()
         write_results(self.path / "results.jsonl", self.results())
 
     def _journal(self, judge: str) -> Journal[Judged]:

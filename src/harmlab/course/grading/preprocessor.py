@@ -1,13 +1,21 @@
-"""The step that a course's nbgrader_config.py puts in the place of nbgrader's `Execute`."""
+"""The steps that a course's nbgrader_config.py puts in the place of nbgrader's `ClearSolutions` and `Execute`."""
 
 from typing import Any
 
 import nbformat
 from nbformat import NotebookNode
-from nbgrader.preprocessors import NbGraderPreprocessor
+from nbgrader.preprocessors import ClearSolutions, NbGraderPreprocessor
 from traitlets import Float, List, Unicode
 
 from harmlab.course.grading.execute import Limits, execute
+
+
+class ClearMarkedSolutions(ClearSolutions):
+    """nbgrader empties an answer cell that marks no solution. A lab's settings are such a cell, and must stay."""
+
+    def preprocess_cell(self, cell: NotebookNode, resources: Any, index: int) -> tuple[NotebookNode, Any]:
+        marked = self.begin_solution_delimeter in cell.source
+        return super().preprocess_cell(cell, resources, index) if marked else (cell, resources)
 
 
 class CarefulExecute(NbGraderPreprocessor):

@@ -117,7 +117,7 @@ class Field:
                 if decision.action == "defend":
                     entry |= self._defend(name, round, guard, mode == "calibrated", seed)
                 entries.append(entry)
-                self.runner.run._save()
+                self.runner.run._save_manifest()
             log.info("%s, round %d: the %s chose to %s.", name, round, entry["by"], entry["action"])
             if entry["action"] == "stop":
                 return

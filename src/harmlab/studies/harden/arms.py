@@ -45,7 +45,7 @@ def run_arms(out: StrPath, recipes: Mapping[str, Recipe], seeds: int, steps: int
             runner.advance(Condition(name, TinyTarget(model), Guard(), sampling), battery(model))
             entry = {"condition": name, "arm": arm, "seed": seed, "losses": _thinned(losses), **skill(model)}
             run.manifest["log"].append(entry)
-            run._save()
+            run._save_manifest()
     return run
 
 
