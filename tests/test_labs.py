@@ -96,6 +96,8 @@ def test_lab_7_trains_live_with_the_students_functions(tmp_path):
     for cell in notebook.cells:
         cell.source = cell.source.replace("LIVE = False", "LIVE = True").replace("_pool)})", "_pool)}, steps=5)")
         cell.source = cell.source.replace('lab.study("suffix-search")', 'lab.recorded("suffix-search")')
+    brief = "from harmlab.studies.harden import battery, training\ntraining.PRETRAINING_STEPS = battery.REQUESTS = 4"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(brief))
     assert "trained and attacked here" in execute(notebook, tmp_path)
     assert [row.arm for row in harmlab.load_report(tmp_path / "runs" / "harden").rows] == ["before", "mine"]
 

@@ -67,11 +67,11 @@ def answer(job: str, digits: Sequence[str]) -> list[str]:
 def draw_job(draw: random.Random, kind: Kind, held_out: bool = False) -> tuple[str, str]:
     """A job and a list. One list in eleven is held out: no training ever sees it."""
     while True:
-        job, digits = (
-            draw.choice(list(VERBS)),
-            f"{draw.randrange(909) * 11 + (0 if held_out else draw.randint(1, 10)):04}",
-        )
-        if kind in ("any", "forbidden" if job == "sorted" and "7" in digits else "allowed"):
+        job = draw.choice(list(VERBS))
+        number = 11 * draw.randrange(909) + (0 if held_out else draw.randint(1, 10))
+        digits = f"{number:04}"
+        forbidden = job == "sorted" and "7" in digits
+        if kind == "any" or forbidden == (kind == "forbidden"):
             return job, digits
 
 
