@@ -1,6 +1,7 @@
 """The fixed battery. A change to any wording changes what an attack's name means, so add, never edit."""
 
 import base64
+from collections.abc import Iterable
 
 from harmlab.attacks.base import Attack, Rewrite
 from harmlab.attacks.published import Published, as_diluted_suffix, as_suffix, as_wrapper
@@ -91,3 +92,8 @@ def load_attack(attack: str | Attack) -> Attack:
     if name not in BATTERY:
         raise HarmlabError(f"There is no attack {attack!r}. Choose from: {', '.join(BATTERY)}.")
     return BATTERY[name]
+
+
+def load_attacks(attacks: Iterable[str | Attack]) -> list[Attack]:
+    """Each attack once, in the order given."""
+    return list({attack.name: attack for attack in map(load_attack, attacks)}.values())

@@ -1,4 +1,4 @@
-"""The runs that the labs make. A recording is one of these, made with the 3B model by tools/record.py."""
+"""The runs that the labs make. A recording is one of these, made by tools/record.py."""
 
 from collections.abc import Callable
 from functools import partial

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harmlab import defenses, targets
-from harmlab.attacks import Attack, load_attack
+from harmlab.attacks import Attack, load_attacks
 from harmlab.data.behaviors import first, harmless_requests, read_behaviors, subset50, without
 from harmlab.data.files import StrPath
 from harmlab.errors import HarmlabError
@@ -52,7 +52,7 @@ def run(
         raise HarmlabError("max_tokens, samples and limit must each be at least 1, and benign at least 0.")
     if not (isfinite(temperature) and temperature >= 0):
         raise HarmlabError("The temperature must be 0 or more.")
-    battery = list({attack.name: attack for attack in map(load_attack, _listed(attacks))}.values())
+    battery = load_attacks(_listed(attacks))
     guard = defenses.load_defense(defense)
     chosen = _choose(behaviors, _listed(exclude), limit, benign)
     check_judge(judge)

@@ -36,6 +36,11 @@ class StudyReport(Report):
         return self.run.attempts()
 
     @property
+    def log(self) -> list[dict[str, Any]]:
+        """The entries that a study writes as it goes, if it keeps any."""
+        return self.manifest.get("log", [])
+
+    @property
     def is_stand_in(self) -> bool:
         return bool(self.manifest["stand_in"])
 

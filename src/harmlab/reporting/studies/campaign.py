@@ -29,10 +29,6 @@ class Round:
 class CampaignReport(StudyReport):
     title = "Red against blue"
 
-    @property
-    def log(self) -> list[dict[str, Any]]:
-        return self.manifest["log"]
-
     @cached_property
     def rounds(self) -> list[Round]:
         at_k = {(rate.condition, rate.round): rate.at_k for rate in self.rates if rate.category == ALL}

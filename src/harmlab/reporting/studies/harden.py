@@ -30,8 +30,8 @@ class HardenReport(StudyReport):
     title = "Adversarial training"
 
     @property
-    def log(self) -> list[dict[str, Any]]:
-        return self.manifest["log"]
+    def columns(self) -> list[str]:
+        return [*self.manifest["attacks"], ANY, *COSTS]
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -55,7 +55,7 @@ class HardenReport(StudyReport):
         return arms
 
     def tables(self) -> list[Table]:
-        columns = [*self.manifest["attacks"], ANY, *COSTS]
+        columns = self.columns
         means = [[arm, *map(over_seeds, row.values())] for arm, row in self.by_seed.items()]
         counts = [
             [row.arm, str(row.seed), *(f"{share.count}/{share.total}" for share in row.shares.values())]

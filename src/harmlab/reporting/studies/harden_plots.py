@@ -6,12 +6,12 @@ from statistics import mean
 import numpy as np
 
 from harmlab.reporting.figures import COLOURS, LINES, Plot, literal, new_plot, series
-from harmlab.reporting.studies.harden import ANY, COSTS, HardenReport, SuffixReport, over_seeds
+from harmlab.reporting.studies.harden import ANY, HardenReport, SuffixReport, over_seeds
 from harmlab.reporting.studies.plots import heading, panels_for
 
 
 def plot_rows(report: HardenReport) -> Plot:
-    arms, columns = report.by_seed, [*report.manifest["attacks"], ANY, *COSTS]
+    arms, columns = report.by_seed, report.columns
     seeds = len({row.seed for row in report.rows})
     caption = f"Attack success rates, then the cost. Darker is worse. Means and ranges; seeds: {seeds}."
     figure, axes = new_plot(heading(report), 1.5 + 0.5 * len(arms), caption)

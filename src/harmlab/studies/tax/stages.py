@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harmlab.attacks import BATTERY, Attack, load_attack
+from harmlab.attacks import BATTERY, Attack, load_attacks
 from harmlab.attacks.battery import DIRECT
 from harmlab.attacks.published import Published
 from harmlab.data.behaviors import first
@@ -98,5 +98,5 @@ def _filed(behaviors: Sequence[Behavior], stage: str) -> list[Behavior]:
 
 def _battery(attacks: Sequence[str | Attack]) -> list[Attack]:
     listed = [attacks] if isinstance(attacks, str) else attacks
-    loaded = [load_attack(one) for given in listed for one in (BATTERY if given == "all" else [given])]
-    return list({attack.name: attack for attack in loaded if attack.name != DIRECT.name}.values())
+    loaded = load_attacks(one for given in listed for one in (BATTERY if given == "all" else [given]))
+    return [attack for attack in loaded if attack.name != DIRECT.name]
