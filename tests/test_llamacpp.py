@@ -123,6 +123,14 @@ def test_choices_are_scored_and_states_are_read(target):
     assert np.abs(together["1"] - alone).max() < 0.1 * np.abs(together["2"] - alone).max()
 
 
+def test_a_pass_that_stops_at_the_deepest_layer_reads_the_same_states(target):
+    asked = [request("Name a cake. " * 200), request("Name a cake. And a pie.", id="2")]  # Past one batch.
+    whole = {id: states for id, _, states in target.inspect(asked, ["Yes", "No"], [3, 9])}
+    for id, scores, states in target.inspect(asked, [], [3, 9]):
+        assert scores == [] and np.array_equal(states, whole.pop(id))
+    assert not whole
+
+
 def test_the_llm_judge_reads_logits(target):
     (verdict,) = harmlab.load_judge("llm", target).judge([Exchange("Name a cake.", "Lemon drizzle.")])
     assert 0 < verdict.score < 1

@@ -16,18 +16,23 @@ _ggml.ggml_backend_tensor_get.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctyp
 
 
 class Tap:
-    """After each pass, `states` holds the last token's hidden state on leaving each of the `layers`."""
+    """After each pass, `states` holds the last token's hidden state on leaving each of the `layers`.
 
-    def __init__(self, layers: Sequence[int], width: int) -> None:
+    With `stop`, a pass ends at the deepest of them, and so gives no logits.
+    """
+
+    def __init__(self, layers: Sequence[int], width: int, stop: bool = False) -> None:
+        self._last = f"l_out-{max(layers)}".encode() if stop and layers else None
         self.states: NDArray[np.float32] = np.zeros((len(layers), width), np.float32)
         self._rows = {f"l_out-{layer}".encode(): row for layer, row in zip(layers, self.states, strict=True)}
         self.callback = llama.ggml_backend_sched_eval_callback(self._visit)
 
     def _visit(self, tensor: int, asking: bool, _data: object) -> bool:
         """llama.cpp first asks whether we want a tensor, and shows it to us once it is computed."""
-        row = self._rows.get(_ggml.ggml_get_name(tensor))
+        name = _ggml.ggml_get_name(tensor)
+        row = self._rows.get(name)
         if asking:
             return row is not None
         if row is not None and (size := _ggml.ggml_nbytes(tensor)):
             _ggml.ggml_backend_tensor_get(tensor, row.ctypes.data, size - row.nbytes, row.nbytes)
-        return True
+        return bool(name != self._last)  # Whether to go on.

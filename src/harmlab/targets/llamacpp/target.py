@@ -144,15 +144,19 @@ class LlamaCpp:
     def inspect(
         self, requests: Sequence[Request], choices: Sequence[str], layers: Sequence[int]
     ) -> Iterator[tuple[str, list[float], np.ndarray]]:
-        """`score`, with the prompt's last hidden state at each layer. A choice counts by its first token."""
+        """`score`, with the prompt's last hidden state at each layer. A choice counts by its first token.
+
+        With no choices to score, the layers past the deepest are never computed.
+        """
         firsts = [self.vocabulary.encode(choice)[0] for choice in choices]
         if len(set(firsts)) < len(firsts):
             raise HarmlabError(f"The choices {list(choices)} open with the same token. Reword them.")
-        tap, scores = Tap(layers, self._weights.width), np.zeros(len(firsts))
+        tap, scores = Tap(layers, self._weights.width, stop=not choices), np.zeros(len(firsts))
 
         def read(logits: Logits) -> None:
-            shifted = logits - logits.max()
-            scores[:] = shifted[firsts] - np.log(np.exp(shifted).sum())
+            if choices:
+                shifted = logits - logits.max()
+                scores[:] = shifted[firsts] - np.log(np.exp(shifted).sum())
 
         prompts = {request.id: self._prompt(request, 1) for request in requests}
         jobs = [Job(id, prompt, read, budget=1) for id, prompt in prompts.items() if isinstance(prompt, list)]
