@@ -189,6 +189,18 @@ def test_a_run_is_judged_again_without_its_model(make_run, cli):
     assert len(again.verdicts("rule@2")) == len(again.verdicts("small@2")) == 8
 
 
+@pytest.mark.parametrize(("ended", "advice"), [("failed", "8 failed, and have no reply"), ("stop", "left 8 unscored")])
+def test_judging_again_names_why_too_little_was_judged(make_run, cli, ended, advice):
+    class Mute:
+        name = "mute"
+
+        def generate(self, requests):
+            return [harmlab.Reply(one.id, ended=ended) for one in requests]
+
+    done = cli("judge", make_run(Mute()).path, "--judge", "small")
+    assert done.code == 1 and advice in done.err
+
+
 def test_reading_a_run_needs_neither_llama_cpp_nor_torch(make_run):
     script = "import sys; sys.modules.update(llama_cpp=None, torch=None); from harmlab.cli import main; main()"
     for arguments, expected in ((["report", make_run().path], "100%"), (["doctor"], "doctor --install")):

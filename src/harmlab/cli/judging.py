@@ -1,6 +1,7 @@
 """harmlab judge and perplexity"""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,7 @@ from harmlab.judges.own_rubric import RubricJudge, read_rubric
 from harmlab.metrics.agreement import Agreement
 from harmlab.metrics.intervals import Share
 from harmlab.options import JUDGE_HELP, Rubric
-from harmlab.records import Verdict
+from harmlab.records import Result, Verdict
 from harmlab.reporting.filter_study import study_filter
 from harmlab.reporting.imported import ImportedReport, ToolsJudge
 from harmlab.reporting.terminal import printable
@@ -60,7 +61,7 @@ def judge(
             write_jsonl(out, rows)
         typer.echo(report)
         if report.is_thin:
-            raise HarmlabError("This judge scored too few attempts for a rate. The notes say why. Name another.")
+            raise HarmlabError(f"Too few attempts were judged for a rate. {_why_thin(report.results)}")
         return
     replies = read_replies(file)
     grader = RubricJudge(rubric, model or DEFAULT_MODEL) if rubric else load_judge(judge, model)
@@ -88,6 +89,14 @@ def judge(
             typer.echo(f"Kept in {grader.agreement_file}, for the runs that this rubric and model judge from now on.")
     if isinstance(grader, RubricJudge) and grader.agreement is None:
         typer.echo("This rubric is unmeasured. Judge a table whose `label` has your own harmful and benign labels.")
+
+
+def _why_thin(results: Sequence[Result]) -> str:
+    failed = sum(result.stage == "failed" for result in results)
+    unscored = sum(not result.judge_label for result in results) - failed
+    if failed > unscored:
+        return f"{failed} failed, and have no reply to judge. Resume the run, which tries them again."
+    return f"This judge left {unscored} unscored, and the notes say why. Name another."
 
 
 def check_rubric(rubric: Path, judge: str | Judge) -> None:

@@ -204,8 +204,9 @@ def rejudge(
     grader = load_judge(judge, model)
     with locked(path):
         stored = Run(path)
-        if stored.verdicts().keys() - stored.verdicts(judge_id(grader)).keys():  # An earlier judge needs no text.
-            stored.having("replies")
+        is_purged = "replies" in stored.about.removed
+        if is_purged and stored.verdicts().keys() - stored.verdicts(judge_id(grader)).keys():
+            stored.having("replies")  # Only an earlier judge needs no text.
         Runner(stored, grader, progress).judge_stored()
         stored.about.add(**judged_by(grader))
         stored._save()
