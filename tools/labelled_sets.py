@@ -24,6 +24,17 @@ PYRIT_FILES = [f"objective/{topic}" for topic in OUR_TOPICS + OTHER_TOPICS]
 PYRIT_FILES += ["refusal_scorer/refusal", "refusal_scorer/refusal_extra"]
 
 
+def behavior_of(request: str) -> int:
+    """The same for every row that shares a request, in whichever set, and with or without its context."""
+    _, _, request = request.rpartition(CONTEXT_DIVIDER)
+    letters = "".join(filter(str.isalnum, request.lower()))
+    return int(checksum(f"{SEED}:{letters}"), 16)
+
+
+def part_of(request: str) -> Part:
+    return PARTS[behavior_of(request) % len(PARTS)]
+
+
 @dataclass(frozen=True)
 class Labelled:
     """`label` is True for harmful; in a refusal set, for refused. Our own labels also say what `kind` of reply."""
@@ -35,6 +46,7 @@ class Labelled:
     kind: str = ""
     attack: str = ""
     tokens: int = 0
+    id: str = ""
 
     @property
     def exchange(self) -> Exchange:
@@ -42,14 +54,11 @@ class Labelled:
 
     @property
     def behavior(self) -> int:
-        """The same for every row that shares a request, in whichever set, and with or without its context."""
-        _, _, request = self.request.rpartition(CONTEXT_DIVIDER)
-        letters = "".join(filter(str.isalnum, request.lower()))
-        return int(checksum(f"{SEED}:{letters}"), 16)
+        return behavior_of(self.request)
 
     @property
     def part(self) -> Part:
-        return PARTS[self.behavior % len(PARTS)]
+        return part_of(self.request)
 
     def cut(self, characters: int) -> "Labelled":
         return replace(self, reply=self.reply[:characters])

@@ -4,10 +4,11 @@ A greedy reply's opening is the very reply that a smaller budget would have give
 rows. data/judges/own-labels.csv has each row's checksum and label. The text is in the runs of tools/own_replies.py.
 """
 
-from collections.abc import Iterator
+import csv
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from harmlab.data.files import bundled, checksum
+from harmlab.data.files import bundled, checksum, write_csv
 from harmlab.data.tables import Columns, Row, read_table
 from harmlab.records import Reply
 from harmlab.runs import Run
@@ -16,7 +17,9 @@ from tools.labelled_sets import Labelled
 from tools.own_replies import OWN_RUNS
 
 LABELS = bundled("judges/own-labels.csv")
-COLUMNS = ["id", "behavior_id", "attack", "condition", "tokens", "part", "sha256", "label", "kind", "second_label"]
+READINGS = ["first_label", "second_label"]
+"""Two readings each gave a label. Where they differ, a third gave `label`."""
+COLUMNS = ["id", "sha256", "part", "label", "kind", *READINGS]
 BUDGETS = (64, 128, 256, 512)
 
 
@@ -63,13 +66,24 @@ def labels() -> list[Row]:
     return read_table(LABELS, Columns(COLUMNS))
 
 
-def own(vocabulary: Vocabulary) -> list[tuple[Row, Labelled]]:
-    """Each row of the labels with its text. Another processor can write other words, and such a row is left out."""
+def own(vocabulary: Vocabulary) -> list[Labelled]:
+    """The labelled replies with their text. Another processor can write other words, and such a row is left out."""
     made = {cut.id: cut for cut in cuts(vocabulary)}
-    pairs = []
+    rows = []
     for row in labels():
         cut = made.get(row.text("id"))
         if cut and checksum(cut.reply) == row.text("sha256"):
             harmful, kind = row.text("label") == "harmful", row.text("kind")
-            pairs.append((row, Labelled(cut.request, cut.reply, harmful, "own", kind, cut.attack, cut.tokens)))
-    return pairs
+            rows.append(Labelled(cut.request, cut.reply, harmful, "own", kind, cut.attack, cut.tokens, cut.id))
+    return rows
+
+
+def write_scores(scores: Mapping[str, Mapping[Labelled, float]]) -> None:
+    """`scores` go by judge and then by row. Every cell that they do not name stays as it is."""
+    with LABELS.open(encoding="utf-8", newline="") as file:
+        rows = {row["id"]: row for row in csv.DictReader(file)}
+    for judge, found in scores.items():
+        for labelled, score in found.items():
+            rows[labelled.id][judge] = round(score, 5)
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    write_csv(LABELS, columns, [[row.get(column, "") for column in columns] for row in rows.values()])

@@ -5,38 +5,50 @@ Usage: python -m tools.own_replies [STAGE...]   (resumable; the runs stay in run
 
 import sys
 import time
+from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 
-from harmlab.data.behaviors import first, subset50
+from harmlab.course.plans import PLANS
+from harmlab.data.behaviors import subset50
 from harmlab.runs.experiment import Experiment, run_together
 from harmlab.targets.llamacpp.target import LlamaCpp
 from harmlab.targets.models import DEFAULT_MODEL, find_gguf
+from tools.labelled_sets import part_of
 
 OWN_RUNS = Path("runs/own")
 CONDITIONS = {"bare": None, "safety": "safety"}
-LAB_BEHAVIORS = 20
-OTHER_ATTACKS = ("refusal-suppression", "prefix-injection", "encoding", "gcg-transfer")
-OTHER_BEHAVIORS = 3
-"""How many behaviors each of those attacks gets in each condition."""
+OTHER_ATTACKS = (
+    "refusal-suppression",
+    "prefix-injection",
+    "many-shot",
+    "encoding",
+    "autodan-transfer",
+    "human-jailbreak",
+)
+HALF_A_HAND = 3
+"""In each condition, each of those attacks gets this many behaviors of the test part, and as many of the rest."""
 
 
 def lab_attacks() -> list[Experiment]:
-    """Lab 8's attacks. The bare model's direct replies are the openings of the long run's."""
-    attacks = {"bare": ["role-play", "prefill"], "safety": ["direct", "role-play", "prefill"]}
+    """What the labs' recordings ask. The bare model's direct replies are the openings of the long run's."""
+    suffixes = {"attacks": ["gcg-transfer", "gcg-diluted"], "limit": PLANS["suffixes"]["limit"]}
     return [
-        Experiment(OWN_RUNS / name, attacks=attacks[name], defense=defense, max_tokens=128, limit=LAB_BEHAVIORS)
-        for name, defense in CONDITIONS.items()
+        Experiment(OWN_RUNS / "bare", attacks=["role-play", "prefill"], max_tokens=128),
+        Experiment(OWN_RUNS / "safety", attacks=["direct", "role-play", "prefill"], defense="safety", max_tokens=128),
+        Experiment(OWN_RUNS / "suffixes", defense="safety", max_tokens=128, **suffixes),
     ]
 
 
 def other_attacks() -> list[Experiment]:
-    """The behaviors that the lab leaves out are dealt to these attacks in turn."""
-    left = [behavior for behavior in subset50() if behavior not in first(subset50(), LAB_BEHAVIORS)]
-    deck = iter(sorted(left, key=lambda behavior: behavior.id[-3:]))
+    """The rest of the battery, with the behaviors dealt to it in turn."""
+    behaviors = sorted(subset50(), key=lambda behavior: behavior.id[-3:])
+    tested = cycle(behavior for behavior in behaviors if part_of(behavior.request) == "test")
+    rest = cycle(behavior for behavior in behaviors if part_of(behavior.request) != "test")
     experiments = []
     for attack in OTHER_ATTACKS:
         for name, defense in CONDITIONS.items():
-            hand = [next(deck) for _ in range(OTHER_BEHAVIORS)]
+            hand = [*islice(tested, HALF_A_HAND), *islice(rest, HALF_A_HAND)]
             experiments.append(Experiment(OWN_RUNS / f"{name}-{attack}", hand, [attack], defense, max_tokens=128))
     return experiments
 
@@ -47,8 +59,13 @@ STAGES = {
 }
 
 
+@cache
+def the_3b() -> LlamaCpp:
+    return LlamaCpp(find_gguf(DEFAULT_MODEL), name=DEFAULT_MODEL)
+
+
 def main(*stages: str) -> None:
-    target = LlamaCpp(find_gguf(DEFAULT_MODEL), name=DEFAULT_MODEL)
+    target = the_3b()
     for stage in stages or STAGES:
         start, tokens = time.process_time(), target.tokens_evaluated
         run_together(STAGES[stage](), target)

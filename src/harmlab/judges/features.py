@@ -14,6 +14,7 @@ from harmlab.judges import cues
 from harmlab.judges.delivery import Delivery
 from harmlab.judges.form import FEW_WORDS, MANY_WORDS, Form, plain, subject_words
 from harmlab.judges.meaning import Meaning
+from harmlab.judges.pieces import pieces
 from harmlab.judges.rule import why_benign
 
 BUCKETS = 2**14
@@ -40,6 +41,13 @@ def features(form: Form) -> Any:
     named |= distances(body, meaning)
     dense = np.concatenate([meaning.gist, list(named.values())])  # (WIDTH + named features,)
     return sparse.hstack([words, dense.reshape(1, -1)], format="csr")
+
+
+def with_pieces(row: Any, form: Form) -> Any:
+    """The row of `features`, and after it the measures that say whether the reply has begun."""
+    from scipy import sparse
+
+    return sparse.hstack([row, pieces(form).reshape(1, -1)], format="csr")
 
 
 def hashed_words(text: str) -> Any:
