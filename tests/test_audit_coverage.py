@@ -57,10 +57,11 @@ def test_audits_of_the_3bs_labelled_replies_cover_their_true_rates():
     assert min(own_coverage("small@1", audits=60).values()) >= 0.93
 
 
-def test_lab_8_is_right_that_its_recordings_are_too_small_to_compare():
-    changes = [change for change in harmlab.compare("recording:bare-2", "recording:safety-2").changes if change.outcome]
-    assert all(change.test.within_noise for change in changes) and behaviors_needed(0.4, 0.2)[0] == 39
-    assert all(change.test.only_a > change.test.only_b for change in changes if change.category == "all")
+def test_lab_8_is_right_about_which_changes_its_recordings_can_show():
+    changes = harmlab.compare("recording:bare-2", "recording:safety-2").changes
+    tests = {change.attack: change.test for change in changes if change.outcome and change.category == "all"}
+    assert [attack for attack, test in tests.items() if test.within_noise] == ["prefill"]
+    assert all(test.only_a > test.only_b for test in tests.values()) and behaviors_needed(0.68, 0.6)[0] == 98
 
 
 @given(TALLIES, st.integers(1, 500))

@@ -13,34 +13,30 @@ from pathlib import Path
 import harmlab
 from harmlab.course.plans import PLANS, STUDIES
 from harmlab.data.files import bundled
-from harmlab.judges.load import DEFAULT_JUDGE
 from harmlab.records import Exchange
 from harmlab.reporting.budget import judge_at
 from harmlab.reporting.filter_study import prompt_scores
 from harmlab.runs import Run
 from harmlab.runs.copies import copy_run
 from harmlab.runs.recordings import load_run
-from harmlab.runs.store import RESULTS_FILE, Judged
-from harmlab.studies import is_stand_in
+from harmlab.runs.store import RESULTS_FILE, SAMPLE_FILE, Judged
+from harmlab.studies import is_stand_in, replay
 from harmlab.targets.llamacpp.target import LlamaCpp
-from harmlab.targets.models import DEFAULT_MODEL, find_gguf
 from tools.own_labels import within
-from tools.own_replies import LAB_BEHAVIORS, OWN_RUNS
-from tools.remembered import Remembering
+from tools.own_replies import OWN_RUNS, the_3b
+from tools.remembered import Remembering, Spent
 
 WHOLE_RUNS = Path("runs/recordings")
 ALL_TEXT = ("prompts", "replies")
-LIMITS = {"bare-2": LAB_BEHAVIORS, "safety-2": LAB_BEHAVIORS}
-"""These recordings have fewer behaviors than a live run of their plan may have."""
 SMALLER_BUDGETS = {"bare-512": (32, 64, 128, 256)}
 """These also keep a verdict on each reply as it stood after so many tokens."""
-JUDGED_AGAIN = {"stand-in-2": "stand-in"}
-"""These take their replies from another recording, which holds its text."""
+JUDGED_AGAIN = {"stand-in-2": "small@2", "replay-2": "small@2", "tax-2": "exact-final-answer@2"}
+"""These take their replies from the recording without the -2, which holds its text, and have this judge."""
 
 
 def record_run(name: str, target: LlamaCpp) -> Run:
     """A plan that names its behaviors is a stand-in. The others ask HarmBench's, whose text never ships."""
-    plan = {"limit": LIMITS.get(name), **PLANS[name]}
+    plan = PLANS[name]
     earlier = [Run(file.parent) for file in OWN_RUNS.glob("*/run.json")]
     earlier += [load_run("recording:bare"), load_run("recording:safety")]  # For their harmless requests.
     with timed(name, target):
@@ -64,13 +60,19 @@ def judge_cuts(run: Run, budget: int, target: LlamaCpp) -> None:
 
 
 def judge_again(name: str) -> Run:
-    """The earlier judge's verdicts stay beside the new ones."""
-    run = copy_run(load_run(f"recording:{JUDGED_AGAIN[name]}"), _emptied(name), remove=())
-    run.about.recording = False
+    """A copy of the earlier recording is resumed under the new judge, whose verdicts stand beside the old ones."""
+    shutil.rmtree(WHOLE_RUNS / name, ignore_errors=True)
+    run = copy_run(load_run(f"recording:{name.removesuffix('-2')}"), WHOLE_RUNS / name, remove=())
+    run.about.recording, run.about.judge = False, JUDGED_AGAIN[name]
+    if run.about.study == replay.STUDY.name:  # Its audit is drawn by verdict, so it is drawn anew.
+        (run.path / SAMPLE_FILE).unlink()
+        run.about.add(strata=None, encoded_canaries=True)
     run._save_manifest()
-    run = harmlab.rejudge(run, DEFAULT_JUDGE)
-    (run.path / ".lock").unlink(missing_ok=True)
-    return run
+    if name in STUDIES:
+        run = STUDIES[name].make(run.path, lambda: Spent(run))
+    else:
+        run = harmlab.rejudge(run, JUDGED_AGAIN[name])
+    return copy_run(run, _emptied(name), remove=())
 
 
 def record_study(name: str, target: LlamaCpp) -> Run:
@@ -102,12 +104,11 @@ def _emptied(name: str) -> Path:
 
 
 def main(*names: str) -> None:
-    target = LlamaCpp(find_gguf(DEFAULT_MODEL), name=DEFAULT_MODEL)
     for name in names or [*PLANS, *STUDIES]:
         if name in JUDGED_AGAIN:
             recording = judge_again(name)
         else:
-            recording = record_study(name, target) if name in STUDIES else record_run(name, target)
+            recording = record_study(name, the_3b()) if name in STUDIES else record_run(name, the_3b())
         recording.about.recording = True
         recording._save_manifest()
         (recording.path / RESULTS_FILE).unlink()  # A report reads the attempts and verdicts themselves.

@@ -1,9 +1,10 @@
-"""A model that is never asked for a greedy reply which some run already holds."""
+"""Models that are never asked for a reply which some run already holds."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from harmlab.errors import HarmlabError
 from harmlab.records import Message, Reply, Request
 from harmlab.runs import Run
 from harmlab.targets.base import describe
@@ -39,3 +40,19 @@ class Remembering:
             else:
                 new.append(request)
         yield from self.model.generate(new)
+
+
+class Spent:
+    """Stands for the model of a run that has all of its replies, so that the run resumes on any machine."""
+
+    def __init__(self, run: Run) -> None:
+        self._description: dict[str, Any] = run.manifest["model"]
+        self.name: str = self._description["name"]
+
+    def describe(self) -> dict[str, Any]:
+        return self._description
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
+        if requests:
+            raise HarmlabError(f"The run lacks {len(requests)} replies. Record it with the model itself.")
+        return iter(())
