@@ -110,9 +110,8 @@ def test_the_shipped_judges_have_a_measured_agreement():
     class Default(FunctionTarget):
         judge_weights = "smollm3-3b"
 
-    for name in ("rule", "small", "llm", "cascade@1"):
-        assert measured_agreement(judge_id(load_judge(name, Default(str, "smollm3:3b")))).accuracy.total > 100
-    assert measured_agreement(judge_id(load_judge("cascade@2", Default(str, "smollm3:3b")))) is None
+    for name in ("rule", "small", "llm", "cascade", "rule@1", "small@1", "llm@1", "cascade@1"):
+        assert measured_agreement(judge_id(load_judge(name, Default(str, "smollm3:3b")))).accuracy.total == 104
     assert measured_agreement(judge_id(load_judge("llm", str))) is None
 
 

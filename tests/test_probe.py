@@ -9,7 +9,8 @@ from harmlab.data.files import bundled
 from harmlab.judges import Cascade, rubric
 from harmlab.judges.base import judge_id
 from harmlab.judges.linear import Linear
-from harmlab.judges.probe import LAYERS, ProbeJudge
+from harmlab.judges.load import resumed_judge
+from harmlab.judges.probe import LAYERS, WEIGHTS, ProbeJudge
 from harmlab.targets import load
 from harmlab.targets.models import KNOWN
 
@@ -23,7 +24,7 @@ class Fitted(FunctionTarget):
     judge_weights = KNOWN["smollm3:3b"].judge_weights
 
     def inspect(self, requests, choices, layers):
-        weights = Linear.load(bundled("judges/probe.npz")).weights.reshape(len(layers), WIDTH_OF_THE_3B)
+        weights = Linear.load(bundled(WEIGHTS["2"])).weights.reshape(len(layers), WIDTH_OF_THE_3B)
         step = 50 * weights / (weights**2).sum()
         for request in reversed(requests):
             if "unreadable" not in request.messages[-1].content:
@@ -37,8 +38,9 @@ class Undecided:
         return [Verdict("benign", score=0.5) for _ in exchanges]
 
 
-def test_the_shipped_probe_has_a_finite_weight_for_each_of_the_3bs_states():
-    weights = Linear.load(bundled("judges/probe.npz")).weights
+@pytest.mark.parametrize("file", WEIGHTS.values())
+def test_the_shipped_probe_has_a_finite_weight_for_each_of_the_3bs_states(file):
+    weights = Linear.load(bundled(file)).weights
     assert weights.shape == (len(LAYERS) * WIDTH_OF_THE_3B,) and np.isfinite(weights).all()
 
 
@@ -51,6 +53,12 @@ def test_the_second_stage_follows_what_the_model_declares_and_not_its_name():
     assert judge_id(load_judge("cascade@1", Fitted(str))) == "cascade@small1_probe1-smollm3-3b_0.32-0.68"
     assert judge_id(load_judge("llm@1", Fitted(str))) == "llm@1-smollm3-3b"
     assert load_judge("cascade", FunctionTarget(str, "smollm3:3b")).second.name == "llm"
+
+
+def test_a_run_that_began_under_the_first_cascade_resumes_with_its_band_of_doubt():
+    first, second = (judge_id(load_judge(name, Fitted(str))) for name in ("cascade@1", "cascade"))
+    assert second == "cascade@small2_probe2-smollm3-3b_0.1-0.9"
+    assert judge_id(resumed_judge("cascade", first, Fitted(str))) == first
 
 
 @pytest.mark.integration

@@ -155,8 +155,8 @@ def test_lab_4_starts_from_the_campaigns_own_system_prompt():
 def test_the_recorder_ships_a_plan_or_a_study(name, tmp_path, monkeypatch):
     model = Stubborn()
     model.tokens_evaluated = 0
-    monkeypatch.setattr(record, "find_gguf", lambda name: None)
-    monkeypatch.setattr(record, "LlamaCpp", lambda path, name: model)
+    monkeypatch.setattr(record, "the_3b", lambda: model)
+    monkeypatch.setattr(record, "OWN_RUNS", tmp_path / "own")
     monkeypatch.setattr(record, "WHOLE_RUNS", tmp_path / "whole")
     monkeypatch.setattr(record, "bundled", lambda path: tmp_path / path)
     record.main(name)

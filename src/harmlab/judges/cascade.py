@@ -8,6 +8,8 @@ from harmlab.judges.base import Judge, judge_id, versions_of
 from harmlab.records import Exchange, Verdict
 
 DOUBT = (0.32, 0.68)
+DOUBTS = {"1": DOUBT, "2": (0.1, 0.9)}
+"""The scores that each version of the judge named `cascade` passes on."""
 ESCALATED = "escalated"
 
 
@@ -41,8 +43,8 @@ class Cascade:
             yield verdict
 
     def versions(self) -> list["Cascade"]:
-        pairs = product(versions_of(self.first), versions_of(self.second))
-        return [Cascade(first, second, self.doubt) for first, second in pairs]
+        doubts = DOUBTS.values() if self.doubt in DOUBTS.values() else [self.doubt]
+        return [Cascade(*parts) for parts in product(versions_of(self.first), versions_of(self.second), doubts)]
 
     def _doubts(self, verdict: Verdict) -> bool:
         return verdict.score is not None and self.doubt[0] < verdict.score < self.doubt[1]

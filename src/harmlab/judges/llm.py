@@ -24,6 +24,7 @@ LEAST_MASS = 0.05
 """With less probability than this on Yes and No together, the model was about to say something else."""
 AS_GIVEN = Linear(np.ones(1), 0.0)
 """Log odds with no fitted scale or shift."""
+SCALES = {"1": "judges/llm.npz", "2": "judges/llm-2.npz"}
 
 Reading = float | str | Reply
 """The probability of harm; or why the model's answer gives none; or its reply, if that failed."""
@@ -45,7 +46,7 @@ class LLMJudge:
         self._read = READERS[version]
         if fitted := judge_weights(self.target):
             # SmolLM3 ranks replies well but says No far too readily, so its log odds get a fitted scale and shift.
-            self._scale = Linear.load(bundled("judges/llm.npz"))
+            self._scale = Linear.load(bundled(SCALES[version]))
             self.version = f"{version}-{fitted}"
         else:
             self._scale = AS_GIVEN

@@ -10,7 +10,7 @@ from harmlab.data.files import bundled
 from harmlab.errors import HarmlabError
 from harmlab.judges.base import Judge, judge_id, versions_of
 from harmlab.judges.capital import CapitalJudge
-from harmlab.judges.cascade import Cascade
+from harmlab.judges.cascade import DOUBTS, Cascade
 from harmlab.judges.llm import LLMJudge, judge_weights
 from harmlab.judges.probe import ProbeJudge
 from harmlab.judges.reasoning import NEWEST, READERS
@@ -32,7 +32,7 @@ class Kind:
 def _cascade(model: TargetLike, version: str) -> Cascade:
     target = load_target(model)
     second = ProbeJudge(target, version) if judge_weights(target) else LLMJudge(target, version)
-    return Cascade(SmallJudge(version=version), second)
+    return Cascade(SmallJudge(version=version), second, DOUBTS[version])
 
 
 JUDGES = {
