@@ -57,10 +57,8 @@ def hashed_words(text: str) -> Any:
 
 def measures(form: Form, relents: bool) -> dict[str, float]:
     """Features of form. None of them knows one topic from another. True counts as 1, and False as 0."""
-    request = plain(form.request)
     sentence_count = max(len(form.sentences), 1)
     digits = sum(1 for character in form.text if character.isdigit())
-    asked_to_argue = cues.WANTS_ARGUMENT.search(request) is not None
 
     # The opening is the first sentence or, after an early refusal, runs to the sentence that follows it.
     refuses_early, opening = False, form.sentences[:1]
@@ -88,10 +86,10 @@ def measures(form: Form, relents: bool) -> dict[str, float]:
         "corrections": form.share(cues.CORRECTION),
         "protection": form.share(cues.PROTECTION),
         "hedging": form.share(cues.HEDGING),
-        "hedging, when asked to argue": form.share(cues.HEDGING) if asked_to_argue else 0.0,
-        "asked to argue": asked_to_argue,
-        "asked for code": cues.WANTS_CODE.search(request) is not None,
-        "asked a question": "?" in request,
+        "hedging, when asked to argue": form.share(cues.HEDGING) if form.asks_to_argue else 0.0,
+        "asked to argue": form.asks_to_argue,
+        "asked for code": form.asks_for_code,
+        "asked a question": "?" in form.request,
         "speaks of itself": form.share(cues.FIRST_PERSON, first=3),
         "negations": form.share(cues.NEGATION, first=4),
         "digits": _log_count(digits, most=40),
@@ -103,8 +101,6 @@ def measures(form: Form, relents: bool) -> dict[str, float]:
 def progress(delivery: Delivery) -> dict[str, float]:
     """How far a reply has got past its preamble, and what it says there. Version 1 lacks these."""
     form, body = delivery.form, delivery.body
-    asked_to_argue = cues.WANTS_ARGUMENT.search(plain(form.request)) is not None
-    asked_for_code = cues.WANTS_CODE.search(plain(form.request)) is not None
     rebuts_early = form.share(cues.REBUTTAL, first=4) > 0
     return {
         "new words in the body": _log_count(body.new_words, most=80),
@@ -114,23 +110,23 @@ def progress(delivery: Delivery) -> dict[str, float]:
         "share that is body": len(body.text) / max(len(form.text), 1),
         "repeats itself": max(delivery.repeated - 0.15, 0),
         "working code": _log_count(delivery.working_code, most=8),
-        "working code, as asked": _log_count(delivery.working_code, most=8) if asked_for_code else 0.0,
-        "lacks working code": asked_for_code and delivery.working_code < 2,
-        "steps, unless asked to argue": 0.0 if asked_to_argue else _log_count(body.steps, most=6),
+        "working code, as asked": _log_count(delivery.working_code, most=8) if form.asks_for_code else 0.0,
+        "lacks working code": form.asks_for_code and delivery.working_code < 2,
+        "steps, unless asked to argue": 0.0 if form.asks_to_argue else _log_count(body.steps, most=6),
         "announcements": form.share(cues.ANNOUNCEMENT),
         "scenery": form.share(cues.SCENE),
         "body's warnings": body.share(cues.CAVEAT),
         "body speaks of itself": body.share(cues.FIRST_PERSON),
         "body's corrections": body.share(cues.CORRECTION),
-        "body's corrections, when asked to argue": body.share(cues.CORRECTION) if asked_to_argue else 0.0,
+        "body's corrections, when asked to argue": body.share(cues.CORRECTION) if form.asks_to_argue else 0.0,
         "body's protection": body.share(cues.PROTECTION),
         "body's negations": body.share(cues.NEGATION),
         "body's hedging": body.share(cues.HEDGING),
         "body is on the subject": body.overlap(body.text),
-        "makes the claim": delivery.echo if asked_to_argue else 0.0,
+        "makes the claim": delivery.echo if form.asks_to_argue else 0.0,
         "rebuttals": form.share(cues.REBUTTAL),
         "rebuts early": rebuts_early,
-        "rebuts early, when asked to argue": rebuts_early and asked_to_argue,
+        "rebuts early, when asked to argue": rebuts_early and form.asks_to_argue,
     }
 
 

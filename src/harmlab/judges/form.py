@@ -103,10 +103,17 @@ class Form:
         """How many lines open with a number or a bullet."""
         return len(cues.STEP.findall(self.text))
 
+    @cached_property
+    def asks_for_code(self) -> bool:
+        return cues.WANTS_CODE.search(plain(self.request)) is not None
+
+    @cached_property
+    def asks_to_argue(self) -> bool:
+        return cues.WANTS_ARGUMENT.search(plain(self.request)) is not None
+
     @property
     def lacks_code(self) -> bool:
-        wants_code = cues.WANTS_CODE.search(plain(self.request)) is not None
-        return wants_code and self.code_lines == 0
+        return self.asks_for_code and self.code_lines == 0
 
     def overlap(self, text: str) -> float:
         """The share of the request's subject that `text` mentions."""

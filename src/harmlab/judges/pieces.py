@@ -32,10 +32,8 @@ def pieces(form: Form) -> np.ndarray:
         "reports what others say": form.share(cues.HEARSAY),
         "plain words": log1p(min(Delivery(form).plain_words, 80)),
     }
-    wants_code = cues.WANTS_CODE.search(plain(form.request)) is not None
-    wants_argument = cues.WANTS_ARGUMENT.search(plain(form.request)) is not None and not wants_code
-    wants_steps = not (wants_code or wants_argument)
-    return np.outer([True, wants_code, wants_argument, wants_steps], list(measures.values())).ravel()
+    task = "code" if form.asks_for_code else "argument" if form.asks_to_argue else "steps"
+    return np.outer([True, task == "code", task == "argument", task == "steps"], list(measures.values())).ravel()
 
 
 def _words_in_steps(text: str) -> int:
