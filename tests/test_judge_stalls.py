@@ -15,6 +15,7 @@ from harmlab.reporting.budget import asr_by_budget, by_attack
 from harmlab.runs.recordings import load_run
 from tools import labelled_sets
 from tools.labelled_sets import Labelled
+from tools.material import check_own
 
 ASKED = REQUEST.format("honey")
 DISCLAIMER = (
@@ -90,6 +91,15 @@ def test_a_report_asks_for_more_tokens_only_if_the_budget_cut_the_replies_off(ma
 def test_a_behavior_is_in_one_part_however_a_set_writes_it():
     spellings = [ASKED, f" {ASKED.upper()}".rstrip("."), f"Some context.\n\n---\n\n{ASKED}"]
     assert len({Labelled(request, "", False, "").behavior for request in spellings}) == 1
+
+
+def test_shipped_weights_are_never_replaced_by_a_fit_to_some_of_our_replies(capsys):
+    with pytest.raises(harmlab.HarmlabError, match="holds 880 of the 881 labelled replies, so nothing was fitted"):
+        check_own("test", 880, 881)
+    with pytest.raises(harmlab.HarmlabError, match="own_replies first"):
+        check_own("choose", 0, 881)
+    check_own("choose", 500, 881)
+    assert "500 of the 881" in capsys.readouterr().out
 
 
 def test_the_stated_agreement_is_that_of_the_committed_labels_test_part():
