@@ -3,7 +3,7 @@
 Usage: python -m tools.fit_probe choose|test HARMBENCH_LABELLED.jsonl
 
 The parts are those of tools.fit_judges, which comes first. The 3B's readings take about an hour on two cores, and
-are kept, so this can be stopped and started again. To spare time, it reads only some of our own replies.
+are kept, so this can be stopped and started again. To spare time, the probe is fitted to only some of our replies.
 """
 
 import sys
@@ -53,8 +53,7 @@ def main(part: str, harmbench: str) -> None:
     first_small, second_small = fit_both_smalls(material)
     cascades = Cascade(first_small, first_probe, DOUBTS["1"]), Cascade(second_small, second_probe, DOUBTS["2"])
     by_odds = RefittedLLM(reader, "1", scale), RefittedLLM(reader, "2", scale)
-    measure([by_odds, (first_probe, second_probe)], material, on_own_replies=False)
-    measure([cascades], material)
+    measure([by_odds, (first_probe, second_probe), cascades], material)
 
     for cascade in cascades:
         for rows in (material.held(material.human), material.held(material.own)):

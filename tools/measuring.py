@@ -25,11 +25,9 @@ def agreement(scores: Scores, rows: Sequence[Labelled]) -> Agreement:
     return Agreement.of([row.label for row in rows], [scores[row] > 0.5 for row in rows])
 
 
-def measure(pairs: Iterable[tuple[Judge, Judge]], material: Material, on_own_replies: bool = True) -> None:
+def measure(pairs: Iterable[tuple[Judge, Judge]], material: Material) -> None:
     """Each pair is version 1 and version 2 of one judge. Only the test part's figures are stored."""
-    sets = {"judges": material.held(material.human)}
-    if on_own_replies:
-        sets["on_own_replies"] = material.held(material.own)
+    sets = {"judges": material.held(material.human), "on_own_replies": material.held(material.own)}
     for first, second in pairs:
         for key, rows in sets.items():
             scores = {judge_id(judge): scores_of(judge, rows) for judge in (first, second)}
