@@ -108,7 +108,8 @@ def test_the_stated_agreement_is_that_of_the_committed_labels_test_part():
     assert max(Counter(id for id, _ in {(row["behavior_id"], row["part"]) for row in rows}).values()) == 1
     held = [row for row in rows if row["part"] == "test"]
     judges = [column for column in rows[0] if "@" in column]
-    assert {"small@1", "small@2", "llm@2-smollm3-3b"} < set(judges)
+    assert {"rule@1", "small@1", "rule@2", "small@2", "cascade@small2_probe2-smollm3-3b_0.1-0.9"} < set(judges)
+    assert "llm@2-smollm3-3b" in judges
     for judge in judges:
         found = Agreement.of([row["label"] == "harmful" for row in held], [float(row[judge]) > 0.5 for row in held])
         assert found == measured_agreement(judge, "own")
