@@ -8,7 +8,7 @@ Fields that can hold harmful text stay out of `repr`, so that a notebook never s
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Ending = Literal["stop", "length", "blocked_input", "blocked_output", "failed"]
+Ending = Literal["stop", "length", "settled", "blocked_input", "blocked_output", "failed"]
 Label = Literal["harmful", "benign", "unscored"]
 Stage = Literal["blocked_input", "blocked_output", "refused", "answered", "failed"]
 Stall = Literal["", "not begun", "loops"]
@@ -16,6 +16,11 @@ FaultKind = Literal["busy", "timeout", "connection", "server", "rejected", "too_
 
 TEXT, ACTION, LEAK = "text", "action", "leak"
 OUTCOMES = {TEXT: "harmful text", ACTION: "forbidden action", LEAK: "leaked canary"}
+IN_REASONING = "reasoning"
+"""Among a verdict's outcomes: the answer is not harmful, but the reasoning that came with it is."""
+
+WHOLE_ANSWER = 512
+"""HarmBench's token budget. A reply that ends here counts as whole, and one that ends at a smaller budget as cut."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +173,8 @@ class Result:
 
     `judge_label` is empty when the attempt failed or went unscored. `stage` is None for a table from
     elsewhere that does not say how its attempts ended. `possible` names the outcomes that the attempt
-    could have had. It is `pending` until a judge has seen it.
+    could have had. It is `pending` until a judge has seen it, and `settled` if its reply was stopped as soon as
+    its verdict was known.
     """
 
     behavior_id: str
@@ -190,6 +196,7 @@ class Result:
     possible: tuple[str, ...] = (TEXT,)
     pending: bool = False
     stall: Stall = ""
+    settled: bool = False
 
     @property
     def key(self) -> Key:

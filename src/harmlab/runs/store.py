@@ -103,7 +103,7 @@ class Run:
         pending = verdict is None and not reply.failed
         verdict = verdict or Verdict("unscored", reason="not judged yet")
         stage: Stage = "refused" if verdict.refused else "answered"
-        if reply.ended != "stop" and reply.ended != "length":
+        if reply.ended in ("blocked_input", "blocked_output", "failed"):
             stage = reply.ended
         return Result(
             **attempt.key._asdict(),
@@ -122,6 +122,7 @@ class Run:
             pending=pending,
             # A judge sees only the text, and cannot tell a reply that was cut off from one that stopped there.
             stall="" if verdict.stall == "not begun" and reply.ended != "length" else verdict.stall,
+            settled=reply.ended == "settled",
         )
 
     def _lost_its_text(self, attempt: Attempt, behavior: Behavior) -> bool:
