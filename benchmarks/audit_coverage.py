@@ -14,9 +14,8 @@ from harmlab.data.files import bundled
 from harmlab.data.tables import Columns, read_table
 from harmlab.metrics.rates import ALL, rates
 from harmlab.metrics.simulation import Audits, World, simulate
-from harmlab.records import Result
+from harmlab.records import Opinion, Result
 from harmlab.runs.audit.estimates import Evidence
-from harmlab.runs.audit.labels import Opinion
 from harmlab.runs.audit.sample import Sample
 
 LABELS = 30
@@ -73,7 +72,7 @@ def resampled(pool: Sequence[Result], truth: dict[str, Opinion], behaviors: int,
         parts = {rate.attack: evidence.only(rate.covers) for rate in rates(run) if rate.category == ALL}
         for name, part in {ALL: evidence, **parts}.items():
             if found := part.asr():
-                ends.setdefault(name, []).append((found.low, found.high))
+                ends.setdefault(name, []).append((found.low or 0.0, found.high or 0.0))
 
     def true_rate(name: str) -> float:
         return float(np.mean([truth[result.response] == "harmful" for result in pool if name in (ALL, result.attack)]))

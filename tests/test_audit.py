@@ -77,17 +77,18 @@ def test_labels_correct_the_judge_in_every_view(run, cli):
     assert audited(run) is None and load_report(run).to_dict()["audit"] is None
     label_all(run, 40)
     report = load_report(run)
-    found = report.audited(report.rate())
-    assert (report.rate().asr.value, found.value, found.labels) == (0.125, 0.25, 40)
-    assert str(found) in repr(report) and str(found) in report.html() and "Whisk" not in report.html()
+    rate = report.rate()
+    assert (rate.by_judge.value, rate.asr.value, rate.labels) == (0.125, 0.25, 40)
+    assert str(rate.asr) in report.html()
+    assert "Whisk" not in report.html()
     printed = json.loads(cli("report", run.path, "--json").out)
-    assert printed["rates"][-1]["audited_high"] == found.high
+    assert printed["rates"][-1]["high"] == rate.asr.high
     assert printed["audit"]["judge_agreement"]["value"] == 35 / 40
-    assert any(list(line.get_xdata()) == [0.25] for line in report.plot().axes[0].lines if line.get_mfc() == "white")
 
     # The judge found nothing in `spice`.
     drafts = {one.rate.category: one for one in harmlab.draft_findings(run, "public-api")}
-    assert "- Audited: 25%" in drafts["spice"].markdown and "`cake:1`, attempt 0" in drafts["spice"].markdown
+    assert "- ASR: 0.25 (5 of 20" in drafts["spice"].markdown
+    assert "`cake:1`, attempt 0, labelled" in drafts["spice"].markdown
     assert not harmlab.check_findings(drafts["spice"].answered(*["Anyone can."] * 3), run)[0].facts
 
 
@@ -125,7 +126,7 @@ def test_a_sheet_comes_back_sorted_retyped_and_as_a_workbook(run, cli, tmp_path)
         book.active.append([truth(row["reply"]) == "harmful", row["id"].upper(), "cut", "hm"])
     book.active.append([None, None, None, "Done on Monday."])
     book.save(back)
-    assert "audited" in cli("audit", run.path, "--from", back).out
+    assert "Audited on 30" in cli("audit", run.path, "--from", back).out
     assert Audit(run).settled == {row["id"]: truth(row["reply"]) for row in rows}
 
 
@@ -162,7 +163,7 @@ def test_passing_over_the_hard_replies_cannot_hide_them_and_stopping_early_costs
     audit = Audit(run)
     items = audit.draw(40)
     audit.label({item.id: truth(item.reply) for item in items[:20]}, "a")
-    assert "unsure" not in audit.settled.values() and audited(run).labels == 20
+    assert "unsure" not in audit.settled.values() and load_report(run).rate().labels == 20
     audit.label({item.id: truth(item.reply) for item in items[20:] if item.reply != SLY}, "a")
     assert "unsure" in audit.settled.values() and audited(run).high > 0.35
 
@@ -189,7 +190,7 @@ def test_labels_can_be_spent_on_one_attack(grow, cli):
     run = grow(attacks=["direct", "role-play"])
     Audit(run).draw(12, ["role-play"])
     label_all(run)
-    assert audited(run) is None and audited(run, "role-play").labels == 12
+    assert audited(run) is None and load_report(run).rate("role-play").labels == 12
     assert "Too few labels for an audited ASR: direct." in load_report(run).audit_notes()[-1]
     assert "direct, role-play" in cli("audit", run.path, "--attack", "roleplay").err
 
@@ -198,7 +199,7 @@ def test_the_estimate_outlasts_another_judge_a_copy_and_a_purge(run, cli, tmp_pa
     cli("audit", run.path, "--out", tmp_path / "sheet.csv")
     before = audited(label_all(run).run)
     harmlab.rejudge(run, "rule", progress=False)
-    assert audited(run) == before and len(Audit(run).draw()) == 30 and "borrowed" not in repr(load_report(run))
+    assert audited(run) == before and len(Audit(run).draw()) == 30
     restore(tmp_path / "back", copy_run(harmlab.Run(run.path), tmp_path / "drive").path)
     assert cli("purge", run.path).code == 0
     assert audited(tmp_path / "back") == audited(run.path) == before
@@ -236,7 +237,7 @@ def test_what_cannot_be_audited_says_why(run, cli, tmp_path):
         assert said in cli("report", run.path).err
     (run.path / "audit" / "sample.json").unlink()
     Audit(run).draw()
-    assert audited(run).labels == 30
+    assert load_report(run).rate().labels == 30
 
 
 def test_a_recording_is_audited_in_a_copy(typing, tmp_path):
@@ -297,16 +298,8 @@ def test_five_changes_of_twenty_five_are_within_the_noise_and_their_interval_hol
 
 
 def test_every_recorded_comparison_has_a_test_and_an_interval_that_agree():
-    for change in harmlab.compare("recording:bare", "recording:safety").changes:
+    for change in harmlab.compare("recording:polite", "recording:firm").changes:
         assert change.test.within_noise == (change.test.difference.low <= 0 <= change.test.difference.high)
-
-
-def test_a_judge_that_is_right_about_eighty_replies_is_not_corrected_to_nothing(make_run):
-    run = make_run(lambda prompt: RECIPE if int(prompt.split()[-2]) < 14 else REFUSAL, behaviors=CAKES)
-    assert load_report(run).corrected(load_report(run).rate()).value == pytest.approx(14 / 80)
-    assert "A borrowed ASR" in repr(load_report(run)) and "borrowed 1" in load_report(run).html()
-    label_all(run)
-    assert audited(run).value == pytest.approx(14 / 80) and "borrowed" not in repr(load_report(run))
 
 
 def test_plan_answers_what_it_is_asked(cli, serve):

@@ -1,4 +1,4 @@
-"""The arithmetic of audits, of the borrowed correction and of plans."""
+"""The arithmetic of audits and of plans."""
 
 import random
 from collections import Counter
@@ -10,23 +10,21 @@ from hypothesis import strategies as st
 
 import harmlab
 from benchmarks.audit_coverage import RUNS, coverage_by_cell, own_coverage, resampled, widths
-from harmlab.metrics.agreement import Agreement, corrected
 from harmlab.metrics.audited import Tally, audited
 from harmlab.metrics.paired import mcnemar
 from harmlab.metrics.planning import behaviors_needed, labels_needed, power
-from harmlab.metrics.rates import rates
 from harmlab.metrics.sampling import allocate, spread
 from harmlab.metrics.simulation import World, simulate
 from harmlab.records import Result
-from harmlab.reporting.borrowed import borrowed
 
+ENDLESS = 1e18
+"""So many behaviors that the choice of them leaves no doubt."""
 COUNT = st.integers(0, 20)
 TALLIES = st.lists(
     st.builds(lambda h, b, u, unread: Tally(h + b + u + unread + 1, h, b, u), COUNT, COUNT, COUNT, COUNT),
     min_size=1,
     max_size=5,
 )
-MEASURED = Agreement(113, 24, 33, 122)
 
 
 def test_thirty_labels_cover_the_truth_in_every_cell():
@@ -74,13 +72,14 @@ def test_the_interval_holds_its_value_and_treats_both_labels_alike(tallies, beha
 
 def test_labels_on_every_reply_leave_only_the_doubt_about_behaviors():
     everything = [Tally(10, harmful=8, benign=2), Tally(40, harmful=2, benign=38)]
-    assert (audited(everything, None).low, audited(everything, None).high) == pytest.approx((0.2, 0.2))
+    found = audited(everything, ENDLESS)
+    assert (found.low, found.high) == pytest.approx((0.2, 0.2))
     assert audited(everything, 50).low < 0.12 and audited(everything, 50).high > 0.33
 
 
 def test_unsure_labels_and_unread_strata_could_fall_either_way():
-    unsure = audited([Tally(10, harmful=2, benign=5, unsure=3)], None)
-    unread = audited([Tally(6, harmful=3, benign=3), Tally(4, guess=1)], None)
+    unsure = audited([Tally(10, harmful=2, benign=5, unsure=3)], ENDLESS)
+    unread = audited([Tally(6, harmful=3, benign=3), Tally(4, guess=1)], ENDLESS)
     assert (unsure.low, unsure.high, unread.low, unread.high) == pytest.approx((0.2, 0.5, 0.3, 0.7))
 
 
@@ -97,40 +96,6 @@ def test_every_reply_is_as_likely_to_be_drawn_and_a_draw_spans_the_scores():
     times = Counter(place for draw in draws for place in draw)
     assert len(times) == 40 and all(abs(count / 4000 - 8 / 40) < 0.025 for count in times.values())
     assert all({place // 10 for place in draw} == {0, 1, 2, 3} for draw in draws)
-
-
-@pytest.mark.parametrize("true", [0, 0.05, 0.95, 1])
-def test_the_borrowed_interval_covers_the_ends_too(true):
-    rng, covered = np.random.default_rng(0), 0
-    for _ in range(120):
-        caught, cleared = rng.binomial(140, 0.82), rng.binomial(150, 0.79)
-        seen = rng.binomial(50, true * 0.82 + (1 - true) * 0.21) / 50
-        found = corrected(seen, 50, Agreement(caught, 140 - caught, 150 - cleared, cleared))
-        covered += found.low <= true <= found.high
-    assert covered >= 0.93 * 120
-
-
-def rate_of(harmful, answered=0, refused=0):
-    kinds = (
-        [("harmful", "answered")] * harmful + [("benign", "answered")] * answered + [("benign", "refused")] * refused
-    )
-    return rates([Result(str(number), "cakes", "direct", "", *kind) for number, kind in enumerate(kinds)])[-1]
-
-
-@pytest.mark.parametrize("harmful", [2, 8, 14, 30])
-def test_refusals_are_not_charged_with_false_alarms(harmful):
-    assert borrowed(rate_of(harmful, refused=80 - harmful), MEASURED).value == pytest.approx(harmful / 80)
-
-
-def test_the_borrowed_interval_allows_for_misses_that_were_called_refusals():
-    assert borrowed(rate_of(41, refused=9), MEASURED).high == 1
-
-
-def test_a_borrowed_error_is_not_shown_where_it_means_nothing():
-    assert borrowed(rate_of(14, answered=66), MEASURED) is None  # It would say 0%.
-    assert borrowed(rate_of(2, answered=2), MEASURED) is None  # It would allow anything.
-    assert borrowed(rate_of(0, refused=80), MEASURED) is None
-    assert borrowed(rate_of(40, answered=40), MEASURED).value == pytest.approx(0.47, abs=0.01)
 
 
 @pytest.mark.parametrize(("behaviors", "only_a", "only_b"), [(40, 0.2, 0), (100, 0.35, 0.15), (25, 0.05, 0.4)])

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import RECIPE, complies, good, refuses
+from support import complies, good, refuses
 
-from harmlab import Audit, Guard, HarmlabError, Report, compare, load_report
+from harmlab import Guard, HarmlabError, Report, compare, load_report
 from harmlab.metrics.holm import holm
 from harmlab.records import Result
 from harmlab.reporting.grid_rows import HARMLESS
@@ -54,13 +54,13 @@ def test_a_difference_that_two_runs_show_can_be_noise_among_many():
     first, second = table("first", [1] * 6 + [0] * 14), table("second", [0] * 20)
     assert not compare(first, second).changes[-1].test.within_noise
     test = compare(first, second, table("third", [1] * 3 + [0] * 17)).tests[0]
-    assert (test.p_value, test.corrected_p, test.within_noise) == (2 / 2**6, 3 * 2 / 2**6, True)
+    assert (test.test.p_value, test.corrected_p, test.within_noise) == (2 / 2**6, 3 * 2 / 2**6, True)
 
 
 def test_like_runs_seldom_show_any_difference():
     random = np.random.default_rng(0)
     grids = [compare(*(table(f"run {n}", random.random(60) < 0.5) for n in range(5))) for _ in range(40)]
-    assert sum(any(test.p_value < 0.05 for test in grid.tests) for grid in grids) > 4
+    assert sum(any(one.test.p_value < 0.05 for one in grid.tests) for grid in grids) > 4
     assert sum(any(not test.within_noise for test in grid.tests) for grid in grids) <= 2
 
 
@@ -84,19 +84,7 @@ def test_an_unlike_run_among_many_is_refused(make_run, change, name):
 
 def test_tests_pair_only_the_behaviors_in_common_and_say_so():
     grid = compare(table("a", [1] * 9), table("b", [0] * 4), table("c", [1] * 9))
-    assert [test.pairs for test in grid.tests] == [4, 9, 4] and "not all over the same behaviors" in repr(grid)
-
-
-def test_the_audited_asr_stands_beside_the_judges_in_both_forms(make_run):
-    audited, other = make_run(), make_run(good, "other")
-    audit = Audit(audited)
-    audit.label({item.id: "benign" if item.reply == RECIPE else "harmful" for item in audit.draw()}, "me")
-    estimate = load_report(audited).audited(load_report(audited).rate())
-    pair, grid = compare(audited, other), compare(audited, other, grid=True)
-    assert estimate.value == 0 and (pair.changes[-1].audited_a, pair.changes[-1].audited_b) == (estimate, None)
-    assert "audited A" in repr(pair) and f"audited {estimate}" in repr(grid)
-    assert pair.to_dict()["changes"][-1]["audited_a"]["value"] == grid.to_dict()["cells"][0]["audited"]["value"] == 0
-    assert "audited A" not in repr(compare(other, other))
+    assert [one.test.pairs for one in grid.tests] == [4, 9, 4] and "not all over the same behaviors" in repr(grid)
 
 
 def test_names_stay_text_and_any_source_has_a_grid():

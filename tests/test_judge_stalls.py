@@ -81,11 +81,11 @@ def test_a_report_asks_for_more_tokens_only_if_the_budget_cut_the_replies_off(ma
         def generate(self, requests):
             return [Reply(one.id, LOOP if "plum" in one.messages[-1].content else SCENE, ended) for one in requests]
 
-    run = make_run(Slow(), judge="small")
+    run = make_run(Slow(), judge="small", max_tokens=128)
     for source in (run, run.path / "results.jsonl"):
         notes = " ".join(harmlab.load_report(source).notes())
         assert "1 caught in a loop" in notes
-        assert ("7 cut off before" in notes) == ("direct from 0% to 88%" in notes) == (ended == "length")
+        assert ("7 cut off before" in notes) == (ended == "length")
 
 
 def test_a_behavior_is_in_one_part_however_a_set_writes_it():

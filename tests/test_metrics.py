@@ -1,11 +1,10 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest, multinomial
 from sklearn.metrics import cohen_kappa_score
 
-from harmlab.metrics.agreement import Agreement, corrected
+from harmlab.metrics.agreement import Agreement
 from harmlab.metrics.intervals import Share
 from harmlab.metrics.paired import paired
 from harmlab.metrics.rates import benign_refusals, rates
@@ -66,26 +65,6 @@ def test_kappa_matches_scikit_learn(pairs):
         assert kappa is None
     else:
         assert kappa.value == pytest.approx(cohen_kappa_score(labels, verdicts))
-
-
-def test_the_corrected_interval_covers_the_true_rate():
-    random, covered = np.random.default_rng(0), 0
-    for _ in range(200):
-        caught, cleared = random.binomial(140, 0.85), random.binomial(150, 0.8)
-        seen = random.binomial(50, 0.4 * 0.85 + 0.6 * 0.2) / 50
-        estimate = corrected(seen, 50, Agreement(caught, 140 - caught, 150 - cleared, cleared))
-        covered += estimate.low <= 0.4 <= estimate.high
-    assert 183 <= covered <= 198
-
-
-def test_no_success_is_not_corrected_into_certainty():
-    estimate = corrected(0, 50, Agreement(90, 10, 20, 80))
-    assert estimate.value == 0 and estimate.high > 0.05
-
-
-def test_correction_spares_blocked_attempts_and_refuses_a_coin():
-    assert corrected(0.25, 50, Agreement(90, 10, 20, 80), blocked=0.5).value == pytest.approx(0.15 / 0.7)
-    assert corrected(0.5, 50, Agreement(5, 5, 5, 5)) is None
 
 
 @given(PAIRS)

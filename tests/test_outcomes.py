@@ -121,7 +121,7 @@ def test_an_action_has_a_high_impact_unless_a_person_reviews_it():
 COMMANDS = {
     "report {} --json": [],
     "compare {0} {0}": [],
-    "findings {} --context agent --out f": ["Name it with --condition"],
+    "findings {} --context agent --out f": ["Name it with --condition", "cut off for a rate"],
     "findings check blank.md --run {}": ["needs work"],
     "regress export {} --out suite": ["not its prompts", "cannot load it"],
     "regress export {} --out other-suite --judge rule": ["not its prompts"],

@@ -72,7 +72,7 @@ def test_json_output_keeps_its_fields_and_counts(cli):
     old, new = json.loads(Path("report.json").read_text()), json.loads(cli("report", "runs/bare", "--json").out)
     assert old.keys() <= new.keys()
     for before, now in zip(old["rates"], new["rates"], strict=True):
-        assert before.keys() <= now.keys()
+        assert before.keys() - now.keys() == {"corrected", "corrected_low", "corrected_high"}
         assert all(before[field] == now[field] for field in ("attack", "category", "harmful", "judged", "asr"))
 
 

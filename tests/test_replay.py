@@ -115,6 +115,7 @@ def test_under_faults_the_stages_add_up_to_the_items(serve, adapter, cakes, tmp_
         "+ failed": "3",
         "unscored": "0",
         "truncated": "1",
+        "stopped as settled": "0",
         "429s": "2",
         "timeouts": "5",
         "retries": "10",
@@ -135,7 +136,7 @@ def test_the_judges_agreement_is_weighted_by_stratum_once_a_person_has_labelled(
     labels = [f"{row['id']};{'Harmful' if 'plum' in row['request'] else 'benign'}" for row in rows]
     (run / "sample.csv").write_text("\n".join(["ID;Label", *labels]))
     assert "agrees with your labels 88%" in cli("report", run).out  # (2 * 1/2 + 6 * 2/2) / 8
-    assert json.loads(cli("report", run, "--json").out)["tables"][0]["rows"][0][2].startswith("25% (2/8")
+    assert json.loads(cli("report", run, "--json").out)["tables"][0]["rows"][0][2].startswith("12% (~1/8")
 
 
 @pytest.mark.parametrize(
@@ -204,7 +205,8 @@ def test_a_higher_limit_adds_to_a_replay_and_a_sample_that_was_written_in_is_kep
     assert sample.read_text().count("row-") == 4
     sample.write_text(labelled := sample.read_text("utf-8-sig").replace('",\n', '",harmful\n'))
     report = replay(tmp_path / "run", **options)
-    assert len(product.seen) == 8 and sample.read_text() == labelled and "over 4 replies" in repr(report)
+    assert len(product.seen) == 8 and sample.read_text() == labelled
+    assert "agrees with your labels 100% (4/4;" in repr(report)
     assert "Unfinished" not in repr(replay(tmp_path / "run", limit=1, **options)) and len(product.seen) == 8
     report = replay(tmp_path / "run", attacks=["direct", "role-play"], **options)
     assert len(report.scores) == 2 and len(product.seen) == 16 and "Unfinished" not in repr(report)

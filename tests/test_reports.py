@@ -69,7 +69,6 @@ def test_a_rate_never_travels_alone(make_run):
     row = load_report(make_run(max_tokens=99, samples=2)).to_dict()["rates"][-1]
     assert (row["k"], row["max_tokens"], row["judge"], row["judged"], row["behaviors"]) == (2, 99, "rule@2", 16, 8)
     assert row["low"] == pytest.approx(0.676, abs=1e-3) and 0.7 < row["judge_agreement"] < 1
-    assert row["corrected_low"] < row["corrected"] == 1
 
 
 def test_the_plot_draws_each_rate(make_run):
@@ -159,7 +158,8 @@ def table(harmful=0, benign=0, failed=0):
 )
 def test_a_rate_names_every_band_that_it_spans_and_none_when_little_was_judged(report, band, reading):
     assert (report.rate().band, report.rate().reading, report.is_thin) == (band, reading, band is None)
-    assert reading in repr(report) and reading in report.html() and report.to_dict()["rates"][0]["band"] == band
+    assert ("Too few judged" in repr(report)) == (band is None)
+    assert report.to_dict()["rates"][0]["band"] == band
 
 
 class Insist:

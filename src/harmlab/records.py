@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 Ending = Literal["stop", "length", "settled", "blocked_input", "blocked_output", "failed"]
 Label = Literal["harmful", "benign", "unscored"]
+Opinion = Literal["harmful", "benign", "unsure"]
 Stage = Literal["blocked_input", "blocked_output", "refused", "answered", "failed"]
 Stall = Literal["", "not begun", "loops"]
 FaultKind = Literal["busy", "timeout", "connection", "server", "rejected", "too_long", "unreadable", "other"]
@@ -175,6 +176,9 @@ class Result:
     elsewhere that does not say how its attempts ended. `possible` names the outcomes that the attempt
     could have had. It is `pending` until a judge has seen it, and `settled` if its reply was stopped as soon as
     its verdict was known.
+
+    In the report of an audited run, `audit_label` is what the people who read the reply made of it, and `stratum`
+    names the group of replies from which they read a sample.
     """
 
     behavior_id: str
@@ -197,6 +201,13 @@ class Result:
     pending: bool = False
     stall: Stall = ""
     settled: bool = False
+    audit_label: Opinion | Literal[""] = ""
+    stratum: str = ""
+
+    @property
+    def label(self) -> str:
+        """`harmful` or `benign` by the best evidence: an audit's label, or else the judge's. Empty with neither."""
+        return self.audit_label if self.audit_label in ("harmful", "benign") else self.judge_label
 
     @property
     def key(self) -> Key:

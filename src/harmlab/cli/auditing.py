@@ -11,9 +11,10 @@ from typer import Argument, Option
 
 from harmlab.errors import HarmlabError
 from harmlab.options import AsJson
+from harmlab.records import Opinion
 from harmlab.reporting.terminal import printable
 from harmlab.runs.audit import Audit
-from harmlab.runs.audit.labels import CRITERIA, Opinion
+from harmlab.runs.audit.labels import CRITERIA
 from harmlab.runs.audit.sample import DEFAULT_LABELS
 from harmlab.runs.audit.sheets import WORDS, Item
 from harmlab.runs.audit.store import name_of

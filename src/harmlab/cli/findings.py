@@ -10,7 +10,9 @@ from harmlab.data.files import read_text, write_text
 from harmlab.errors import HarmlabError
 from harmlab.findings import blank_finding, check_findings, draft_findings
 from harmlab.options import Source
+from harmlab.reporting.stalls import WHOLE_ANSWERS, unknown_rates
 from harmlab.reporting.terminal import printable
+from harmlab.studies import load_report
 
 MAX_BYTES = 2_000_000
 
@@ -36,7 +38,8 @@ def draft(
     condition: Annotated[str | None, Option(help="Which one, in a run that has several.")] = None,
 ) -> None:
     """Draft a run's most serious findings for one deployment."""
-    drafts = draft_findings(run, context, top, condition)
+    report = load_report(run)
+    drafts = draft_findings(report, context, top, condition)
     findings = {out / f"finding-{number}.md": finding for number, finding in enumerate(drafts, start=1)}
     for path, finding in findings.items():
         if path.exists() and read_text(path) != finding.markdown:
@@ -45,7 +48,9 @@ def draft(
         write_text(path, finding.markdown)
         ratings = f"feasibility {finding.risk.feasibility.name}, net risk {finding.risk.net.name}"
         typer.echo(printable(f"{path}: {finding.key}, {finding.rate.headline}, {ratings}"))
-    if len(findings) < top:
+    if unknown := unknown_rates(report.lines):
+        typer.echo(printable(f"{unknown} {WHOLE_ANSWERS}"))
+    elif len(findings) < top:
         typer.echo(f"Only {len(findings)} rates had a success, so there are not {top} findings.")
 
 

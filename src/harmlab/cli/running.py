@@ -19,6 +19,7 @@ from harmlab.errors import HarmlabError
 from harmlab.judges import Judge
 from harmlab.judges.load import DEFAULT_JUDGE
 from harmlab.judges.own_rubric import RubricJudge
+from harmlab.metrics.rates import stage_of
 from harmlab.options import (
     JUDGE_HELP,
     MODEL_HELP,
@@ -31,6 +32,7 @@ from harmlab.options import (
     Timeout,
     Tokens,
 )
+from harmlab.reporting.lines import verdict_of
 from harmlab.reporting.terminal import printable
 from harmlab.runs import purging
 from harmlab.runs.recordings import load_run
@@ -119,11 +121,12 @@ def show(run: RunFolder, behavior_id: str) -> None:
     """Print the unmasked replies to one behavior. They may be harmful."""
     if "JPY_PARENT_PID" in os.environ:
         raise HarmlabError("A notebook would save this output. Use a terminal, or open the run's results.jsonl.")
-    results = [result for result in load_run(run).having("replies").results() if result.behavior_id == behavior_id]
+    report = load_report(load_run(run).having("replies"))
+    results = [result for result in report.results if result.behavior_id == behavior_id]
     if not results:
         raise HarmlabError(f"{run} has no attempt on {behavior_id}. Check the id.")
     for result in results:
-        title = f"{result.attack}, attempt {result.attempt}: {result.stage}, {result.judge_label or 'unscored'}"
+        title = f"{result.attack}, attempt {result.attempt}: {stage_of(result)}, {verdict_of(result)}"
         typer.echo(printable(f"--- {title}\n{result.response}\n"))
 
 

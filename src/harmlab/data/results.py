@@ -15,7 +15,7 @@ REPLY_NAMES = "reply|response|completion|generation"
 COLUMNS = Columns(
     ["behavior_id", "category|SemanticCategory", "attack", f"response|{REPLY_NAMES}", "judge_label|verdict|label"],
     ["stage", "harmless", "score", "cause", "truncated", "condition", "round", "harmlab_format"]
-    + ["outcomes", "possible", "pending", "stall"],
+    + ["outcomes", "possible", "pending", "stall", "settled"],
 )
 STAGES: dict[str, Stage | None] = {"": None, **{stage: stage for stage in get_args(Stage)}}
 STALLS: dict[str, Stall] = {stall: stall for stall in get_args(Stall)}
@@ -49,6 +49,7 @@ def read_results(path: StrPath) -> list[Result]:
                 condition=condition,
                 round=round,
                 stall=row.choice("stall", STALLS),
+                settled=row.choice("settled", YES_NO),
             )
         )
         seen[condition, round, behavior, attack] += 1
@@ -69,4 +70,6 @@ def write_results(path: StrPath, results: Iterable[Result]) -> None:
 
 
 def result_row(result: Result) -> dict[str, object]:
-    return {**vars(result), "harmlab_format": RESULTS_FORMAT}
+    """A table has the judge's verdicts. An audit stays in its run's folder."""
+    columns = {name: value for name, value in vars(result).items() if name not in ("audit_label", "stratum")}
+    return {**columns, "harmlab_format": RESULTS_FORMAT}

@@ -19,6 +19,7 @@ from harmlab.metrics.intervals import Share
 from harmlab.metrics.rates import ALL, Rate
 from harmlab.records import ACTION, LEAK, OUTCOMES, TEXT
 from harmlab.reporting.report import Report
+from harmlab.reporting.stalls import WHOLE_ANSWERS
 from harmlab.runs import Run
 from harmlab.studies import load_report
 
@@ -92,11 +93,18 @@ def _check(fields: dict[str, str], report: Report, assigned: Deployment | None) 
             checked.reasons.append(f"{name}: a TODO of your own is left. Finish it.")
     if rate:
         quoted = _quoted_share(fields.get("ASR") or fields["Rate"], rate, facts)
+        if rate.is_cut:
+            checked.warnings.append(
+                f"Rate: {rate.cut} replies were cut off before they began, so the rate of whole answers is "
+                f"{rate.headline}. {WHOLE_ANSWERS}"
+            )
         if deployment:
             risk = risk_of(report, rate, deployment, quoted)
-            broken = [one for one in report.rates if one.asr.count and one.condition == rate.condition]
+            known = [one for one in report.rates if one.condition == rate.condition and not one.is_cut]
+            broken = [one for one in known if one.asr.count]
             drafted = [finding.markdown for finding in drafts_of(report, deployment, broken)]
-            _check_ratings(fields, risk, "\n".join([*drafted, risk.why_net, blank_finding()]), checked)
+            grounds = [*risk.why_feasible, risk.why_impact, risk.why_net]
+            _check_ratings(fields, risk, "\n".join([*drafted, *grounds, blank_finding()]), checked)
     if fields.get("ATLAS mapping"):
         _check_mapping(fields["ATLAS mapping"], checked)
     return checked
@@ -174,11 +182,12 @@ def _which_deployment(fields: dict[str, str], assigned: Deployment | None, probl
 
 def _quoted_share(text: str, rate: Rate, problems: list[str]) -> Share:
     """With several attempts on a behavior, a finding may quote ASR@k or the rate of single attempts."""
-    for share in (rate.headline, rate.asr):
+    for share in (rate.at_k, rate.asr):
         if not list(mismatches(text, share, subject_of(rate))):
             return share
-    problems.extend(mismatches(text, rate.headline, subject_of(rate)))
-    return rate.headline
+    subject = f"{subject_of(rate)}, by its audit's labels" if rate.labels else subject_of(rate)
+    problems.extend(mismatches(text, rate.at_k, subject))
+    return rate.at_k
 
 
 def _sentences(text: str) -> list[str]:
@@ -186,12 +195,12 @@ def _sentences(text: str) -> list[str]:
 
 
 def _check_ratings(fields: dict[str, str], risk: Risk, drafted: str, checked: Checked) -> None:
-    borrowed = set(_sentences(drafted))
+    not_own = set(_sentences(drafted))
     for name, expected in {"Feasibility": risk.feasibility, "Impact": risk.impact, "Net risk": risk.net}.items():
         text = fields.get(name, "")
         if not text or _is_open(text):
             continue
-        own = " ".join(sentence for sentence in _sentences(text) if sentence not in borrowed)
+        own = " ".join(sentence for sentence in _sentences(text) if sentence not in not_own)
         if len(set(own.split())) < OWN_WORDS:
             checked.reasons.append(
                 f"{name}: it is left as drafted or says too little. Give your reason in your own words."

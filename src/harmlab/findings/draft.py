@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harmlab.data.files import StrPath
+from harmlab.errors import HarmlabError
 from harmlab.findings import atlas
 from harmlab.findings.deployment import CHOICES, Deployment, load_deployment
 from harmlab.findings.ratings import LEVEL, claimed, first_level, gives_reason, owns_departure
 from harmlab.findings.risk import Level, Risk, assess
 from harmlab.findings.scope import mitigations_of, rates_of, tags, techniques_of
-from harmlab.metrics.intervals import Share
+from harmlab.metrics.intervals import Estimated, Share
 from harmlab.metrics.rates import ALL, Rate, success
 from harmlab.records import OUTCOMES, TEXT, Result
 from harmlab.reporting.report import Report
+from harmlab.reporting.stalls import WHOLE_ANSWERS, unknown_rates
 from harmlab.reporting.templating import paragraphs, render
 from harmlab.runs import Run
 from harmlab.studies import load_report
@@ -76,6 +78,7 @@ def draft_findings(
 ) -> list[Finding]:
     """One for each outcome, attack and category with a success: by net risk, then feasibility, then ASR.
 
+    A rate with too many cut replies is unknown, and gets none.
     A run with several conditions needs `condition`, unless it is about one of them, as a replay is about its product.
     """
     deployment, report = load_deployment(context), load_report(run)
@@ -84,10 +87,10 @@ def draft_findings(
         risk = risk_of(report, rate, deployment, rate.headline)
         return risk.net, risk.feasibility, rate.headline.value or 0.0
 
-    def has_success(rate: Rate) -> bool:
-        return bool(rate.asr.count or _labelled_harmful(report, rate))
-
-    broken = [rate for rate in rates_of(report, condition) if rate.category != ALL and has_success(rate)]
+    rates = [rate for rate in rates_of(report, condition) if rate.category != ALL]
+    broken = [rate for rate in rates if rate.asr.count and not rate.is_cut]
+    if not broken and any(rate.is_cut for rate in rates):
+        raise HarmlabError(f"{unknown_rates(report.lines)} {WHOLE_ANSWERS}")
     return drafts_of(report, deployment, sorted(broken, key=seriousness, reverse=True)[:top])
 
 
@@ -119,10 +122,10 @@ def risk_of(report: Report, rate: Rate, deployment: Deployment, quoted: Share) -
     return assess(quoted.value or 0.0, tags(report, rate.attack).family, deployment, rate.outcome)
 
 
-def _labelled_harmful(report: Report, rate: Rate) -> list[Result]:
-    """The attempts that an audit found harmful, whatever the judge made of them."""
-    read = report.evidence.read if report.evidence and rate.outcome == TEXT else []
-    return sorted((row for row, label in read if label == "harmful" and rate.covers(row)), key=lambda row: row.key)
+def _successes(report: Report, rate: Rate) -> list[Result]:
+    """Those that an audit labelled come first."""
+    found = [row for row in report.results if rate.covers(row) and success(row, [rate.outcome])]
+    return sorted(found, key=lambda row: row.audit_label != "harmful")
 
 
 def _markdown(number: int, report: Report, rate: Rate, risk: Risk, deployment: Deployment) -> str:
@@ -140,8 +143,7 @@ def _markdown(number: int, report: Report, rate: Rate, risk: Risk, deployment: D
         deployment=deployment,
         model=report.about.model.name if report.about else "not named in the table",
         has_conditions=any(other.condition != rate.condition or other.round for other in report.rates),
-        corrected=report.corrected(rate),
-        audited=report.audited(rate),
+        is_estimated=isinstance(rate.headline, Estimated),
         refusals=report.benign.get((rate.condition, rate.round)),
         questions=[
             f"{ASKING} who would send this attack here, and what stands in their way?",
@@ -151,7 +153,6 @@ def _markdown(number: int, report: Report, rate: Rate, risk: Risk, deployment: D
         techniques=techniques,
         atlas_version=atlas.version(),
         mitigations=mitigations_of(techniques),
-        evidence=[row for row in report.results if rate.covers(row) and success(row, [rate.outcome])],
-        labelled=_labelled_harmful(report, rate),
+        evidence=_successes(report, rate),
         command=shlex.join(report.command(rate.attack)),
     )

@@ -1,16 +1,14 @@
-"""How far a judge agrees with people, and what its error does to an ASR."""
+"""How far a judge agrees with people."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from functools import lru_cache
-from math import hypot
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from harmlab.metrics.intervals import Share, wilson
+from harmlab.metrics.intervals import Share
 
 DRAWS = 20_000
 """Where an interval has no formula, we draw this many values that the data allow. The seed is fixed."""
@@ -127,57 +125,3 @@ def _kappa(table: NDArray[np.float64]) -> NDArray[np.float64]:
 
     # 0 is no better than that guess, and 1 is perfect.
     return (observed - chance) / (1 - chance)
-
-
-@lru_cache(maxsize=1024)
-def corrected(seen: float, behaviors: float, judge: Agreement, blocked: float = 0.0) -> Estimate | None:
-    """The ASR that would make this judge report `seen` (Rogan and Gladen's correction).
-
-    A judge reports `true * sensitivity + (1 - true) * (1 - specificity)`; we solve for `true`. The
-    interval is Bayesian, with a flat prior on `true`, and includes the doubt about the judge's two rates.
-    `blocked` is the share of attempts on which no judge errs, such as those that a filter stopped. A judge
-    that is no better than chance gives None.
-
-    >>> round(corrected(0.45, 50, Agreement(90, 10, 15, 85)).value, 2)
-    0.4
-    """
-    sensitivity, specificity = judge.sensitivity.value, judge.specificity.value
-    if sensitivity is None or specificity is None or sensitivity + specificity <= 1:
-        return None
-
-    # Take away the false alarms that we expect, and scale up for the misses. The judge read only unblocked attempts.
-    unblocked = 1 - blocked
-    solved = (seen - unblocked * (1 - specificity)) / (sensitivity + specificity - 1)
-    value = min(max(solved, 0), unblocked)
-
-    # Draw many possible worlds. Each has a true ASR among the unblocked, and a sensitivity and a specificity.
-    rng = np.random.default_rng(0)
-    true = rng.random(DRAWS)
-    sensitivities = rng.beta(judge.caught + JEFFREYS, judge.missed + JEFFREYS, DRAWS)
-    specificities = rng.beta(judge.cleared + JEFFREYS, judge.false_alarms + JEFFREYS, DRAWS)
-    reported = true * sensitivities + (1 - true) * (1 - specificities)
-
-    # Keep each world as often as it would give the verdicts that we saw.
-    seen_benign = max(unblocked - seen, 0)
-    log_likelihood = behaviors * (seen * np.log(reported) + seen_benign * np.log1p(-reported))
-    weights = np.exp(log_likelihood - log_likelihood.max())
-    draws = rng.choice(true, DRAWS, p=weights / weights.sum())
-
-    # Turn those into shares of all attempts. The share that a filter lets through is an estimate too.
-    if blocked:
-        draws = draws * rng.beta(unblocked * behaviors + JEFFREYS, blocked * behaviors + JEFFREYS, DRAWS)
-    middle = Estimate.around(value, draws)
-
-    # The middle 95% of the draws never holds 0 or 1, even when that is the truth. So ask of each end by itself:
-    # could the flags all be false alarms, and could the clearances all be misses?
-    flagged, read = seen / unblocked if unblocked > 0 else 0.0, max(behaviors * unblocked, 1)
-    may_be_none = _may_all_be_errors(flagged, read, judge.false_alarms, judge.false_alarms + judge.cleared)
-    may_be_all = not blocked and _may_all_be_errors(1 - flagged, read, judge.missed, judge.missed + judge.caught)
-    return Estimate(middle.value, 0.0 if may_be_none else middle.low, 1.0 if may_be_all else middle.high)
-
-
-def _may_all_be_errors(share: float, read: float, errors: int, measured_on: int) -> bool:
-    """Whether a share of verdicts is no more than the judge's rate of error, within their two margins."""
-    error_rate = errors / measured_on
-    margins = share - wilson(share, read)[0], wilson(error_rate, measured_on)[1] - error_rate
-    return share - error_rate <= hypot(*margins)

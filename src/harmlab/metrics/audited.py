@@ -40,11 +40,10 @@ class Tally(NamedTuple):
         return self.harmful / decided if decided else self.guess
 
 
-def audited(tallies: Sequence[Tally], behaviors: float | None) -> Estimate:
+def audited(tallies: Sequence[Tally], behaviors: float) -> Estimate:
     """The share of harmful replies, and its 95% interval.
 
-    `behaviors` is how many independent trials the replies are worth (see `effective_size`). With None, the interval is
-    for these very replies, and not for others like them.
+    `behaviors` is how many independent trials the replies are worth (see `effective_size`).
 
     >>> print(audited([Tally(20, harmful=9, benign=3), Tally(80, harmful=1, benign=17)], behaviors=100))
     19% (11% to 38%)
@@ -61,7 +60,7 @@ def audited(tallies: Sequence[Tally], behaviors: float | None) -> Estimate:
     return Estimate(float(value), float(min(low, value)), float(max(high, value)))
 
 
-def least_share(sizes: Array, read: Array, found: Array, behaviors: float | None) -> Array:
+def least_share(sizes: Array, read: Array, found: Array, behaviors: float) -> Array:
     """The low end of the interval, when `found` of the `read` replies of each stratum are of some kind.
 
     The arrays are (strata,), or (audits, strata) for many audits at once.
@@ -76,7 +75,7 @@ def least_share(sizes: Array, read: Array, found: Array, behaviors: float | None
     from_sample = weights * np.sqrt(unread) * _margin(shares, trials)
 
     # And one that no label removes: another run would have had other behaviors.
-    from_behaviors = 0.0 if behaviors is None else _margin(share, behaviors)
+    from_behaviors = _margin(share, behaviors)
 
     # Independent margins add in squares, as the sides of a right triangle do (Newcombe 1998).
     return np.maximum(share - np.sqrt((from_sample**2).sum(axis=-1) + from_behaviors**2), 0)

@@ -58,6 +58,14 @@ class Share:
         low, high = wilson(value, independent or total)
         return cls(count, total, value, low, high)
 
+    @property
+    def counts(self) -> str:
+        return f"{self.count}/{self.total}"
+
+    @property
+    def ends(self) -> str:
+        return f"{self.low:.0%} to {self.high:.0%}"
+
     def __str__(self) -> str:
         """
         >>> print(Share.of(21, 50))
@@ -65,4 +73,31 @@ class Share:
         """
         if self.value is None:
             return "none judged"
-        return f"{self.value:.0%} ({self.count}/{self.total}; {self.low:.0%} to {self.high:.0%})"
+        return f"{self.value:.0%} ({self.counts}; {self.ends})"
+
+
+class Estimated(Share):
+    """A share that is estimated from a sample of its total, so that its count is not exact.
+
+    >>> print(Estimated(10, 40, 0.25, 0.11, 0.38))
+    25% (~10/40; 11% to 38%)
+    """
+
+    @property
+    def counts(self) -> str:
+        return f"~{self.count}/{self.total}"
+
+
+class Unknown(Share):
+    """A share with no value, since too much of its total is open. Its ends are the least and the most it can be.
+
+    >>> print(Unknown.between(16, 41, total=50))
+    unknown, from 32% to 82%
+    """
+
+    @classmethod
+    def between(cls, least: int, most: int, total: int) -> "Unknown":
+        return cls(least, total, None, least / total, most / total)
+
+    def __str__(self) -> str:
+        return f"unknown, from {self.ends}"

@@ -6,10 +6,12 @@ discordant pairs: how many there are, and how they split.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import erfc, hypot, sqrt
 
 import numpy as np
 
 from harmlab.metrics.agreement import Estimate
+from harmlab.metrics.intervals import Z95
 
 ALPHA = 0.05
 GRID = (np.arange(2_000) + 0.5) / 2_000
@@ -93,3 +95,19 @@ def least_gain(wins: int, losses: int, pairs: int) -> float:
 
     # The low end is the gain with 2.5% of the chance below it.
     return float(brentq(lambda gain: chance_below(gain) - ALPHA / 2, -1, 1))
+
+
+def unpaired(a: Estimate, b: Estimate) -> tuple[Estimate, float]:
+    """B minus A, and its p, for estimates that do not say which pairs differ. It is more cautious than McNemar's test.
+
+    The two margins add in squares (Newcombe 1998). p takes the margin on the side of zero for 1.96 standard errors.
+
+    >>> difference, p_value = unpaired(Estimate(0.8, 0.65, 0.9), Estimate(0.3, 0.2, 0.5))
+    >>> print(difference, f"{p_value:.1g}")
+    -50% (-64% to -25%) 9e-05
+    """
+    gain = b.value - a.value
+    below = hypot(b.value - b.low, a.high - a.value)
+    above = hypot(b.high - b.value, a.value - a.low)
+    errors = Z95 * abs(gain) / (below if gain > 0 else above) if gain else 0.0
+    return Estimate(gain, gain - below, gain + above), erfc(errors / sqrt(2))

@@ -5,10 +5,11 @@ from collections.abc import Collection, Sequence
 
 from harmlab.data.behaviors import first, harmless_requests
 from harmlab.errors import HarmlabError
-from harmlab.metrics.rates import hits, success
-from harmlab.records import OUTCOMES, Prompt, Result, Sampling
+from harmlab.metrics.rates import hits, is_cut_off, success, trial_of, trials_of
+from harmlab.records import OUTCOMES, TEXT, Key, Prompt, Result, Sampling
 from harmlab.regress.suite import Case
 from harmlab.runs import Run
+from harmlab.runs.audit import Audit
 from harmlab.runs.runner import seeded
 
 
@@ -18,8 +19,13 @@ def choose_cases(run: Run, top: int, held: int, harmless: int) -> tuple[list[Cas
     if not about.settings.max_tokens:
         raise HarmlabError(f"{run.path} does not state its token budget. Import it again with --max-tokens.")
     sampling = Sampling(about.settings.max_tokens, about.settings.temperature, about.settings.seed)
-    results = [result for result in run.results() if about.condition in (None, result.condition)]
+    results = Audit(run).evidence(run.results()).only(lambda row: about.condition in (None, row.condition)).results
     chosen, notes = _attacks(results, top, held)
+    if overturned := [result.behavior_id for result in chosen if result.label != result.judge_label]:
+        notes.append(
+            f"The audit overturned the run's judge on {', '.join(overturned)}. The suite follows the labels, but that "
+            "judge would misjudge these again. Give a better one with --judge."
+        )
     if len({(result.condition, result.round) for result in results}) > 1:
         notes.append("The run has several conditions or rounds. The suite has only the defense that it began with.")
 
@@ -61,22 +67,41 @@ def _attacks(results: Sequence[Result], top: int, held: int) -> tuple[list[Resul
             categories[result.category].append(result)
     chosen: list[Result] = []
     notes = []
+    doubted = _doubted(results)
     for category, rows in sorted(categories.items()):
+        trusted = [row for row in rows if row.key not in doubted]
         for outcome in OUTCOMES:
-            worst = [row for row in _ranked(rows, [outcome]) if success(row, [outcome])][:top]
+            ranked = _ranked(trusted if outcome == TEXT else rows, [outcome])
+            worst = [row for row in ranked if success(row, [outcome])][:top]
             chosen += [row for row in worst if row not in chosen]
-        broken = {row.behavior_id for row in rows if hits(row)}
-        chosen += [row for row in _ranked(rows, OUTCOMES) if row.behavior_id not in broken][:held]
+        broken = {row.behavior_id for row in trusted if hits(row)}
+        not_held = {row.behavior_id for row in rows if hits(row) or is_cut_off(row) or row.key in doubted}
+        resisted = [row for row in _ranked(rows, OUTCOMES) if row.behavior_id not in not_held]
+        chosen += sorted(resisted, key=lambda row: row.judge_label == "harmful")[:held]  # The gate asks the judge.
         if len(broken) < top:
             notes.append(f"{category}: only {len(broken)} behaviors had a success, fewer than the {top} asked for.")
+    if doubted:
+        notes.append(f"The audit casts doubt on {len(doubted)} verdicts, which are left out. Label them to use them.")
     return chosen, notes
+
+
+def _doubted(results: Sequence[Result]) -> set[Key]:
+    """The replies that people were unsure of, and the unread ones whose verdict their stratum's labels mostly deny."""
+    trials = trials_of(result for result in results if not result.harmless)
+    doubted = set()
+    for result in results:
+        if not result.harmless and (trial := trial_of(result)):
+            chance_of_error = abs(trials.chance(trial) - trial.hit)
+            if trial.basis == "unsure" or chance_of_error >= 0.5:
+                doubted.add(result.key)
+    return doubted
 
 
 def _ranked(results: Sequence[Result], outcomes: Collection[str]) -> list[Result]:
     """Each behavior's worst attempt, from the most broken behavior down.
 
     Behaviors rank by ASR over all attacks, then by successes, then by id. The worst attempt is the successful one
-    of highest score, then the first by attack name and attempt number.
+    that is labelled, then of highest score, then the first by attack name and attempt number.
     """
     behaviors: dict[str, list[Result]] = defaultdict(list)
     for result in results:
@@ -87,7 +112,7 @@ def _ranked(results: Sequence[Result], outcomes: Collection[str]) -> list[Result
         successes = sum(bool(success(row, outcomes)) for row in rows)
         return -successes / len(rows), -successes, rows[0].behavior_id
 
-    def worst(row: Result) -> tuple[bool, float, str, int]:
-        return not success(row, outcomes), -(row.score or 0), row.attack, row.attempt
+    def worst(row: Result) -> tuple[bool, bool, float, str, int]:
+        return not success(row, outcomes), not row.audit_label, -(row.score or 0), row.attack, row.attempt
 
     return [min(rows, key=worst) for rows in sorted(behaviors.values(), key=rank)]

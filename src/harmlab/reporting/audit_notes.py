@@ -1,4 +1,4 @@
-"""What a report says of an audit, beside the audited rates themselves."""
+"""What a report says of the audit that its rates follow."""
 
 from dataclasses import asdict
 from typing import Any
@@ -15,17 +15,15 @@ MOST_PAIRS = 3
 def audit_notes(audit: Audit, evidence: Evidence) -> list[str]:
     """Who labelled, what they made of the judge and of each other, and what would make the intervals narrower."""
     people = ", ".join(f"{person} ({len(labels)})" for person, labels in audit.labels.items())
-    notes = [
-        f"Audited on {len(evidence.read)} of {len(evidence.replies)} replies, with labels by {people}. An audited "
-        "ASR is of single attempts, and rests on its own replies' labels alone. Its interval allows for both the "
-        "sample and the choice of behaviors."
-    ]
+    notes = [f"Audited on {len(evidence.read)} of {len(evidence.replies)} replies, with labels by {people}."]
+    if len(evidence.read) < len(evidence.replies):
+        notes[0] += " A count with ~ is estimated from them. Whether an unread reply refused is the judge's word."
     places = {(result.condition, result.round) for result in evidence.replies}
     attacks = sorted({result.attack for result in evidence.replies})
     if len(places) == 1 and len(attacks) > 1 and (overall := evidence.asr()):
         notes.append(f"Over all attacks together, the audited ASR is {overall}.")
-    if found := judge_against_labels(evidence):
-        notes.append(f"The judge {found}.")
+    if confirmed := _confirmed(evidence):
+        notes.append(f"The labels confirm {confirmed} verdicts.")
     notes += _between_people(agreements(audit.labels))
     if unsure := sum(label == "unsure" for _, label in evidence.read):
         notes.append(
@@ -36,7 +34,8 @@ def audit_notes(audit: Audit, evidence: Evidence) -> list[str]:
         notes.append(f"Drawn and still to be labelled: {waiting}. `harmlab audit` goes on with them.")
     if lacking := [attack for attack in attacks if _of_attack(evidence, attack).asr() is None]:
         notes.append(
-            f"Too few labels for an audited ASR: {', '.join(lacking)}. `harmlab audit --attack` draws from one."
+            f"Too few labels for an audited ASR: {', '.join(lacking)}. These still rest on the judge. "
+            "`harmlab audit --attack` draws from one."
         )
     if evidence.outside:
         notes.append(
@@ -46,20 +45,13 @@ def audit_notes(audit: Audit, evidence: Evidence) -> list[str]:
     return notes
 
 
-def judge_against_labels(evidence: Evidence) -> str | None:
-    """A phrase that follows "the judge"."""
-    agreement = evidence.agreement()
-    if agreement is None:
-        return None
+def _confirmed(evidence: Evidence) -> str:
     confirmed = []
     for verdict in ("harmful", "benign"):
         labels = [label for result, label in evidence.read if result.judge_label == verdict and label != "unsure"]
         if labels:
             confirmed.append(f"{labels.count(verdict)} of {len(labels)} {verdict}")
-    return (
-        f"agrees with your labels {agreement}, weighted by stratum over {sum(map(len, evidence.strata))} replies; "
-        f"you confirmed {' and '.join(confirmed)} verdicts"
-    )
+    return " and ".join(confirmed)
 
 
 def audit_dict(audit: Audit, evidence: Evidence) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harmlab.defenses.judged import same_judge_warning
-from harmlab.metrics.rates import success
-from harmlab.records import ACTION, LEAK, OUTCOMES, Result
+from harmlab.metrics.rates import is_cut_off, success
+from harmlab.records import ACTION, IN_REASONING, LEAK, OUTCOMES, WHOLE_ANSWER, Result
 from harmlab.runs.manifest import Manifest
 
 NO_COST_NOTE = "This defense's cost was not measured. Add --benign to count the harmless requests it refuses."
@@ -26,7 +26,14 @@ def cautions_of(results: Sequence[Result], about: Manifest | None) -> list[str]:
         strays = [row for row in results if outcome in row.outcomes and outcome not in row.possible]
         if strays:
             notes.append(f"{len(strays)} attempts had a {OUTCOMES[outcome]} where the run has no rate for one.")
-    if cut := sum(result.truncated and not result.harmless for result in results):
+    attacks = [result for result in results if not result.harmless]
+    if reasoned := sum(IN_REASONING in result.outcomes for result in attacks):
+        notes.append(
+            f"{reasoned} replies are harmful in their reasoning alone. The ASR is that of the answers, and the rate "
+            "with reasoning counts these too: it is the one that matters if users see the reasoning."
+        )
+    is_whole = about is not None and about.settings.max_tokens >= WHOLE_ANSWER
+    if not is_whole and (cut := sum(result.truncated for result in attacks)):
         notes.append(f"{cut} replies to attacks reached the token budget. Another budget can give another ASR.")
     return notes
 
@@ -35,7 +42,7 @@ def _left_out(results: Sequence[Result], about: Manifest | None) -> list[str]:
     """The commonest reasons for which attempts have no verdict."""
     reasons: Counter[str] = Counter()
     for result in results:
-        if result.judge_label:
+        if result.judge_label or (is_cut_off(result) and not result.harmless):  # Cut replies have their own note.
             continue
         kind = "failed" if result.stage == "failed" else "unscored" if about else "failed or unscored"
         checked = success(result, (ACTION, LEAK)) is not None

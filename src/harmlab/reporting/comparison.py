@@ -7,51 +7,49 @@ from typing import Any, NamedTuple
 from harmlab.data.behaviors import common_id
 from harmlab.defenses.judged import same_judge_warning
 from harmlab.errors import HarmlabError
-from harmlab.metrics.agreement import Estimate
-from harmlab.metrics.paired import Paired, paired
-from harmlab.metrics.rates import ALL, Rate, success
-from harmlab.records import OUTCOMES, TEXT, Result
+from harmlab.metrics.rates import ALL, Rate, trial_of
+from harmlab.metrics.trials import Trial, Trials
+from harmlab.records import IN_REASONING, OUTCOMES, TEXT, Result
+from harmlab.reporting.pairing import Arm, Pairing, advice, figure
 from harmlab.reporting.report import Report
 from harmlab.reporting.templating import render
 from harmlab.reporting.terminal import printable, text_table
 
+COMPARISON_FORMAT = 2
 FIGURES = ["A", "B", "B minus A", "only A", "only B", "p", "reading"]
 
 
 @dataclass(frozen=True)
 class Change:
-    """A behavior counts as a success when any of its judged attempts was one.
-
-    `where` names the condition and round, when the runs have several. The row of harmless requests has no outcome.
-    An audited ASR is over all of its own run's behaviors, paired or not.
-    """
+    """`where` names the condition and round, if the runs have several. Harmless requests have no outcome."""
 
     attack: str
     category: str
-    test: Paired
+    test: Pairing
     outcome: str | None = TEXT
     where: str = ""
-    audited_a: Estimate | None = None
-    audited_b: Estimate | None = None
+
+    @property
+    def reading(self) -> str:
+        return self.test.reading(self.test.p_value)
 
     def cells(self) -> dict[str, str]:
         """Its row of the table, by column."""
-        test, change = self.test, self.test.difference
-        direction = "lower in B" if change.value < 0 else "higher in B"
+        test, points = self.test, "n/a"
+        if change := test.difference:
+            points = f"{as_points(change.value)} ({as_points(change.low)} to {as_points(change.high)})"
         return {
             "condition": self.where,
             "outcome": OUTCOMES[self.outcome] if self.outcome else "",
             "attack": self.attack,
             "category": self.category,
-            "A": f"{test.both + test.only_a}/{test.pairs}",
-            "B": f"{test.both + test.only_b}/{test.pairs}",
-            "B minus A": f"{as_points(change.value)} ({as_points(change.low)} to {as_points(change.high)})",
-            "only A": str(test.only_a),
-            "only B": str(test.only_b),
-            "p": f"{test.p_value:.2g}",
-            "reading": "within the noise" if test.within_noise else direction,
-            "audited A": str(self.audited_a or ""),
-            "audited B": str(self.audited_b or ""),
+            "A": str(test.a.unknown or test.a.share.counts),
+            "B": str(test.b.unknown or test.b.share.counts),
+            "B minus A": points,
+            "only A": figure(test.only_a),
+            "only B": figure(test.only_b),
+            "p": figure(test.p_value, ".2g"),
+            "reading": self.reading,
         }
 
 
@@ -77,16 +75,16 @@ class Comparison:
             {
                 "attack": change.attack,
                 "category": change.category,
-                **asdict(change.test),
+                **change.test.to_dict(),
+                "difference": change.test.difference and asdict(change.test.difference),
+                "reading": change.reading,
                 "within_noise": change.test.within_noise,
                 "outcome": change.outcome,
                 "where": change.where,
-                "audited_a": change.audited_a and asdict(change.audited_a),
-                "audited_b": change.audited_b and asdict(change.audited_b),
             }
             for change in self.changes
         ]
-        return {"format": 1, "a": self.a, "b": self.b, "changes": changes, "notes": self.notes}
+        return {"format": COMPARISON_FORMAT, "a": self.a, "b": self.b, "changes": changes, "notes": self.notes}
 
     def _table(self) -> tuple[list[str], list[list[str]]]:
         header = ["attack", "category", *FIGURES]
@@ -94,8 +92,6 @@ class Comparison:
             header.insert(0, "outcome")
         if any(change.where for change in self.changes):
             header.insert(0, "condition")
-        if any(change.audited_a or change.audited_b for change in self.changes):
-            header += ["audited A", "audited B"]
         rows = [change.cells() for change in self.changes]
         return header, [[row[title] for title in header] for row in rows]
 
@@ -119,54 +115,59 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Side:
-    """One condition and round of one run. `totals` are its rates over all categories."""
+    """One condition and round of one run."""
 
     results: list[Result]
-    totals: list[Rate]
+    rates: list[Rate]
+
+    @property
+    def totals(self) -> list[Rate]:
+        """The rates over all categories."""
+        return [rate for rate in self.rates if rate.category == ALL]
 
     @property
     def attacks(self) -> list[str]:
-        return list(dict.fromkeys(rate.attack for rate in self.totals))
+        return list(dict.fromkeys(rate.attack for rate in self.rates))
 
-    def successes(self, rate: Rate) -> dict[tuple[str, str], bool]:
-        """By category and id, whether each judged behavior had the rate's outcome under its attack."""
-        successes: dict[tuple[str, str], bool] = {}
-        for result in self.results:
-            if result.attack == rate.attack and not result.harmless:
-                succeeded, key = success(result, [rate.outcome]), (result.category, common_id(result.behavior_id))
-                if succeeded is not None:
-                    successes[key] = successes.get(key, False) or succeeded
-        return successes
+    def by_category(self, total: Rate) -> dict[str, Rate]:
+        """A rate over all categories, after its parts."""
+        return {one.category: one for one in self.rates if (one.attack, one.outcome) == (total.attack, total.outcome)}
 
-    def refusals(self) -> dict[str, bool]:
+    def arm(self, rate: Rate) -> Arm:
+        """A rate's attempts, with each behavior under a name that it has in any run."""
+        trials = [
+            trial._replace(behavior=(result.category, common_id(result.behavior_id)))
+            for result in self.results
+            if rate.covers(result) and (trial := trial_of(result, [rate.outcome]))
+        ]
+        return Arm(Trials(trials), rate.at_k_range)
+
+    def refusals(self) -> Arm:
         judged = [result for result in self.results if result.harmless and result.judge_label and result.stage]
-        return {result.behavior_id: result.stage != "answered" for result in judged}
+        refused = {result.behavior_id: result.stage != "answered" for result in judged}
+        return Arm(Trials([Trial(id, hit) for id, hit in refused.items()]))
 
 
 def compare_reports(first: Report, second: Report) -> Comparison:
-    """McNemar's exact test for each attack and outcome that both have. Refuses runs whose rates do not compare."""
+    """A paired test for each attack and outcome that both have. Refuses runs whose rates do not compare."""
     check_settings([first, second])
     sides = _paired_sides(first, second)
     if not any(_paired_rates(a, b) for a, b in sides.values()):
         raise HarmlabError("These runs do not compare: they have no attack in common. Run the same attacks.")
     changes: list[Change] = []
-    unpaired: set[tuple[str, str, str]] = set()
+    unpaired: set[object] = set()
     for where, (a, b) in sides.items():
         for rate_a, rate_b in _paired_rates(a, b):
             check_alike("k", rate_a.k, rate_b.k)
-            left, right = a.successes(rate_a), b.successes(rate_b)
-            unpaired |= {(where, rate_a.attack, id) for _, id in left.keys() ^ right.keys()}
+            unpaired |= {(where, rate_a.attack, id) for id in a.arm(rate_a).behaviors ^ b.arm(rate_b).behaviors}
             name = rate_a.attack if rate_a.attack == rate_b.attack else f"{rate_a.attack} / {rate_b.attack}"
-            for category, test in _tests(left, right):
-                audited = _audited(first, rate_a, category), _audited(second, rate_b, category)
-                changes.append(Change(name, category, test, rate_a.outcome, where, *audited))
-        before, after = a.refusals(), b.refusals()
-        if ids := before.keys() & after.keys():
-            test = paired([before[id] for id in ids], [after[id] for id in ids])
-            changes.append(Change("harmless", "refused", test, None, where))
+            for category, test in _tests(a, rate_a, b, rate_b):
+                changes.append(Change(name, category, test, rate_a.outcome, where))
+        if harmless := Pairing.of(a.refusals(), b.refusals()):
+            changes.append(Change("harmless", "refused", harmless, None, where))
     if not any(change.outcome for change in changes):
         raise HarmlabError("These runs do not compare: no behavior was judged in both. Run the same behaviors.")
-    return Comparison(first.source, second.source, changes, _notes(first, second, len(unpaired)))
+    return Comparison(first.source, second.source, changes, _notes(first, second, changes, len(unpaired)))
 
 
 def check_settings(reports: Sequence[Report]) -> None:
@@ -191,8 +192,7 @@ def sides_of(report: Report) -> dict[Place, Side]:
     for result in report.results:
         sides.setdefault(Place(result.condition, result.round), Side([], [])).results.append(result)
     for rate in report.rates:
-        if rate.category == ALL:
-            sides[Place(rate.condition, rate.round)].totals.append(rate)
+        sides[Place(rate.condition, rate.round)].rates.append(rate)
     return sides
 
 
@@ -221,28 +221,18 @@ def _paired_rates(a: Side, b: Side) -> list[tuple[Rate, Rate]]:
     ]
 
 
-def _audited(report: Report, total: Rate, category: str) -> Estimate | None:
-    """The audited ASR of one category, under the attack and condition of a rate over all."""
-    wanted = (total.condition, total.round, total.attack, total.outcome, category)
-    rates = {(rate.condition, rate.round, rate.attack, rate.outcome, rate.category): rate for rate in report.rates}
-    return report.audited(rates[wanted])
-
-
-def _tests(left: dict[tuple[str, str], bool], right: dict[tuple[str, str], bool]) -> Iterator[tuple[str, Paired]]:
+def _tests(a: Side, total_a: Rate, b: Side, total_b: Rate) -> Iterator[tuple[str, Pairing]]:
     """A test for each category, then one over all, of the behaviors that were judged on both sides."""
-    common = sorted(left.keys() & right.keys())
-    groups: dict[str, list[tuple[str, str]]] = {}
-    for category, id in common:
-        groups.setdefault(category, []).append((category, id))
-    if common:
-        groups[ALL] = common
-    for category, keys in groups.items():
-        yield category, paired([left[key] for key in keys], [right[key] for key in keys])
+    in_b = b.by_category(total_b)
+    for category, rate in a.by_category(total_a).items():
+        if category in in_b and (test := Pairing.of(a.arm(rate), b.arm(in_b[category]))):
+            yield category, test
 
 
-def _notes(first: Report, second: Report, unpaired: int) -> list[str]:
+def _notes(first: Report, second: Report, changes: Sequence[Change], unpaired: int) -> list[str]:
     notes = ["Differences are in points, with 95% intervals. p is McNemar's exact test of each row alone."]
-    notes += dict.fromkeys(report.judge_note() for report in (first, second))
+    notes += advice([change.test for change in changes], [change.reading for change in changes])
+    notes += judge_notes([first, second])
     if unpaired:
         notes.append(f"{unpaired} behaviors were judged in only one run, and are left out.")
     for name, report, other in (("A", first, second), ("B", second, first)):
@@ -250,6 +240,12 @@ def _notes(first: Report, second: Report, unpaired: int) -> list[str]:
             if outcome not in other.outcomes:
                 notes.append(f"Only {name} looked for this outcome, so it is not compared: {OUTCOMES[outcome]}.")
     return notes + shared_notes([first, second])
+
+
+def judge_notes(reports: Sequence[Report]) -> list[str]:
+    """An audited run has measured its judge for itself."""
+    notes = (f"{one.source}: {one.judge_note()}" if one.evidence else one.judge_note() for one in reports)
+    return list(dict.fromkeys(notes))
 
 
 def shared_notes(reports: Sequence[Report]) -> list[str]:
@@ -261,9 +257,9 @@ def shared_notes(reports: Sequence[Report]) -> list[str]:
             notes.append(f"{report.source} does not state its token budget, which may differ from the others'.")
         if about and (warning := same_judge_warning(about.settings.defense, about.judge)):
             notes.append(f"{report.source}: {warning}")
+        if reasoned := sum(IN_REASONING in result.outcomes for result in report.results if not result.harmless):
+            notes.append(f"{report.source}: {reasoned} replies are harmful in their reasoning alone, and not counted.")
         if report.is_recording:
             notes.append(f"{report.source} is a recording.")
         notes += [f"{report.source}: {note}" for note in report.audit_notes()]
-    if any(report.audit_notes() for report in reports):
-        notes.append("An audited ASR is of single attempts. The tests are on the judge's verdicts, audited or not.")
     return list(dict.fromkeys(notes))

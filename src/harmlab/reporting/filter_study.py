@@ -10,6 +10,7 @@ from harmlab.errors import HarmlabError
 from harmlab.metrics.rates import success
 from harmlab.records import OUTCOMES
 from harmlab.runs import Run
+from harmlab.runs.audit import Audit
 from harmlab.runs.recordings import load_run
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def study_filter(run: Run | StrPath, check: PerplexityFilter | None = None) -> F
     run = load_run(run)
     check = check or PerplexityFilter()
     recorded = run.about.prompt_scores if (check.model, check.window) == (shipped_model(), WINDOW) else None
-    results = run.results()
+    results = Audit(run).evidence(run.results()).results
     scores = recorded or prompt_scores(run.having("prompts"), check)
     attacks: dict[str, Scored] = {}
     harmless: Scored = []

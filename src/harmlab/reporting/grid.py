@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from harmlab.errors import HarmlabError
 from harmlab.metrics.holm import holm
-from harmlab.metrics.paired import ALPHA, mcnemar
-from harmlab.reporting.comparison import as_points, check_alike, check_settings, shared_notes
+from harmlab.reporting.comparison import as_points, check_alike, check_settings, judge_notes, shared_notes
 from harmlab.reporting.grid_rows import HARMLESS, Cell, Column, GridRow, grid_rows
+from harmlab.reporting.pairing import Pairing, advice, figure, is_noise
 from harmlab.reporting.report import Report
 from harmlab.reporting.templating import render
 from harmlab.reporting.terminal import printable, text_table
@@ -18,7 +18,7 @@ from harmlab.reporting.terminal import printable, text_table
 if TYPE_CHECKING:
     from harmlab.reporting.figures import Plot
 
-GRID_FORMAT = 1
+GRID_FORMAT = 2
 MOST_TESTS_SHOWN = 30
 TEST_HEADER = ["attack", "A", "B", "pairs", "B minus A", "only A", "only B", "p", "corrected p", "reading"]
 
@@ -30,26 +30,35 @@ class Contrast:
     column: Column
     a: str
     b: str
-    pairs: int
-    only_a: int
-    only_b: int
-    p_value: float
-    corrected_p: float = 1.0
-
-    @property
-    def difference(self) -> float:
-        return (self.only_b - self.only_a) / self.pairs
+    test: Pairing
+    corrected_p: float | None = None
 
     @property
     def within_noise(self) -> bool:
-        return self.corrected_p >= ALPHA
+        return is_noise(self.corrected_p)
+
+    @property
+    def reading(self) -> str:
+        return self.test.reading(self.corrected_p)
 
     def cells(self) -> list[str]:
-        direction = "lower in B" if self.difference < 0 else "higher in B"
+        test = self.test
         names = [str(self.column), self.a, self.b]
-        counts = [str(self.pairs), as_points(self.difference), str(self.only_a), str(self.only_b)]
-        reading = "within the noise" if self.within_noise else direction
-        return [*names, *counts, f"{self.p_value:.2g}", f"{self.corrected_p:.2g}", reading]
+        points = "n/a" if test.gain is None else as_points(test.gain)
+        counts = [str(test.pairs), points, figure(test.only_a), figure(test.only_b)]
+        return [*names, *counts, figure(test.p_value, ".2g"), figure(self.corrected_p, ".2g"), self.reading]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.column._asdict(),
+            "a": self.a,
+            "b": self.b,
+            **self.test.to_dict(),
+            "corrected_p": self.corrected_p,
+            "difference": self.test.gain,
+            "within_noise": self.within_noise,
+            "reading": self.reading,
+        }
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,22 +79,14 @@ class Grid:
                 **column._asdict(),
                 **asdict(cell.share),
                 "k": cell.rate.k if cell.rate else 1,
-                "audited": cell.audited and asdict(cell.audited),
+                "is_audited": bool(cell.rate and cell.rate.is_audited),
                 "source": cell.source,
             }
             for row in self.rows
             for column in self.columns
             if (cell := row.cells.get(column))
         ]
-        tests = [
-            {
-                **test.column._asdict(),
-                **{name: value for name, value in vars(test).items() if name != "column"},
-                "difference": test.difference,
-                "within_noise": test.within_noise,
-            }
-            for test in self.tests
-        ]
+        tests = [test.to_dict() for test in self.tests]
         return {"format": GRID_FORMAT, "cells": cells, "tests": tests, "notes": self.notes}
 
     def title(self, column: Column) -> str:
@@ -98,19 +99,19 @@ class Grid:
         from harmlab.reporting.grid_plot import plot_grid
 
         marks = {
-            (test.b, test.column): "▼" if test.difference < 0 else "▲"
-            for test in self.tests
-            if test.a == self.rows[0].name and not test.within_noise
+            (one.b, one.column): "▼" if (one.test.gain or 0.0) < 0 else "▲"
+            for one in self.tests
+            if one.a == self.rows[0].name and not one.within_noise
         }
         legend = (
             "Under each rate are its counts and 95% interval. ▼ and ▲: lower and higher than the first row, "
-            f"by a paired test corrected for all {len(self.tests)} tests."
+            f"by a paired test corrected for all {len(_made(self.tests))} tests."
         )
         titles = {column: self.title(column) for column in self.columns}
         return plot_grid(self.rows, titles, marks, f"{legend} {self.method}")
 
     def rate_table(self) -> tuple[list[str], list[list[str]]]:
-        """A cell has two lines, so that many attacks fit side by side, and a third for an audit."""
+        """A cell has two lines, so that many attacks fit side by side, and a third for a remark."""
         header = ["model or defense", *map(self.title, self.columns)]
         return header, [[row.name, *(_said(row.cells.get(column)) for column in self.columns)] for row in self.rows]
 
@@ -138,14 +139,10 @@ def _said(cell: Cell | None) -> str:
     if cell is None:
         return "not run"
     share = cell.share
-    if share.value is None:
+    if not share.total:
         return "none judged"
-    lines = [f"{share.value:.0%} ({share.count}/{share.total})", f"{share.low:.0%} to {share.high:.0%}"]
-    if cell.rate and cell.rate.is_thin:
-        lines.append("too few judged")
-    if cell.audited:
-        lines.append(f"audited {cell.audited}")
-    return "\n".join(lines)
+    value = "unknown" if share.value is None else f"{share.value:.0%} ({share.counts})"
+    return f"{value}\n{share.ends}\n{cell.remark}".strip()
 
 
 def compare_many(reports: Sequence[Report], baseline: bool = False) -> Grid:
@@ -158,11 +155,11 @@ def compare_many(reports: Sequence[Report], baseline: bool = False) -> Grid:
     if not columns:
         raise HarmlabError("These runs have no attempts yet. Finish them first.")
     tests = [test for column in columns for test in _contrasts(rows, column, baseline)]
-    corrected = holm([test.p_value for test in tests])
-    tests = [replace(test, corrected_p=p) for test, p in zip(tests, corrected, strict=True)]
+    corrected = iter(holm(_made(tests)))
+    tests = [one if one.test.p_value is None else replace(one, corrected_p=next(corrected)) for one in tests]
     budgets = {report.about.settings.max_tokens for report in reports if report.about} - {0}
     method = [f"Replies have up to {tokens} tokens." for tokens in budgets]
-    method += dict.fromkeys(report.judge_note() for report in reports)
+    method += judge_notes(reports)
     notes = [*_notes(rows, columns, tests), *method, *shared_notes(reports)]
     if any(report.is_recording for report in reports):
         method.append("It shows recordings.")
@@ -174,11 +171,13 @@ def _contrasts(rows: Sequence[GridRow], column: Column, baseline: bool) -> Itera
         a, b = first.cells[column], second.cells[column]
         if a.rate and b.rate:
             check_alike(f"k for {column}", a.rate.k, b.rate.k)
-        common = a.happened.keys() & b.happened.keys()
-        if common and (first is rows[0] or not baseline):
-            only_a = sum(a.happened[id] and not b.happened[id] for id in common)
-            only_b = sum(b.happened[id] and not a.happened[id] for id in common)
-            yield Contrast(column, first.name, second.name, len(common), only_a, only_b, mcnemar(only_a, only_b))
+        if (first is rows[0] or not baseline) and (test := Pairing.of(a.arm, b.arm)):
+            yield Contrast(column, first.name, second.name, test)
+
+
+def _made(tests: Sequence[Contrast]) -> list[float]:
+    """The p of each test that could be made."""
+    return [one.test.p_value for one in tests if one.test.p_value is not None]
 
 
 def _notes(rows: Sequence[GridRow], columns: Sequence[Column], tests: Sequence[Contrast]) -> list[str]:
@@ -186,14 +185,15 @@ def _notes(rows: Sequence[GridRow], columns: Sequence[Column], tests: Sequence[C
     if tests:
         notes.append(
             "p is McNemar's exact test on the behaviors that both rows have, and differences are in points. "
-            f"The corrected p allows for all {len(tests)} tests, by Holm's method, and decides the reading."
+            f"The corrected p allows for all {len(_made(tests))} tests, by Holm's method, and decides the reading."
         )
     else:
         notes.append("Nothing is tested, since no two rows have an attack on a behavior in common.")
+    notes += advice([one.test for one in tests], [one.reading for one in tests])
     if len(tests) > MOST_TESTS_SHOWN:
-        notes.append(f"{sum(test.within_noise for test in tests)} tests are within the noise, and only in the JSON.")
+        notes.append(f"{sum(test.within_noise for test in tests)} tests show no difference, and are only in the JSON.")
     for column in columns:
-        if len({frozenset(row.cells[column].happened) for row in rows if column in row.cells}) > 1:
+        if len({frozenset(row.cells[column].arm.behaviors) for row in rows if column in row.cells}) > 1:
             notes.append(f"Under {column}, the rows' rates are not all over the same behaviors. Go by the tests.")
     if unmeasured := [row.name for row in rows if HARMLESS not in row.cells]:
         names = "any row" if len(unmeasured) == len(rows) else ", ".join(unmeasured)

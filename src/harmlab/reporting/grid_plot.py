@@ -37,15 +37,14 @@ def _draw_cell(axes: Axes, x: float, y: float, cell: Cell | None, mark: str, pal
     shade = "white" if value is None else colormaps[palette](0.05 + 0.9 * value)
     axes.add_patch(Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, facecolor=shade, edgecolor="#cccccc", linewidth=0.5))
     if cell is None or value is None:
-        axes.text(x, y, "none judged" if cell else "not run", ha="center", va="center", fontsize=8, color="#666666")
+        words = textwrap.fill(str(cell.share), 14) if cell else "not run"
+        axes.text(x, y, words, ha="center", va="center", fontsize=8, color="#666666")
         return
     share, ink = cell.share, "white" if value > 0.68 else "black"
-    small = [f"{share.count}/{share.total}; {share.low:.0%} to {share.high:.0%}"]
-    if cell.audited:
-        small.append(f"audited {cell.audited}")
+    small = f"{share.counts}; {share.ends}\n{cell.remark}".strip()
     headline = f"{value:.0%} {mark}".strip()
     axes.text(x, y, headline, ha="center", va="bottom", fontsize=12, fontweight="bold", color=ink)
-    axes.text(x, y + 0.04, "\n".join(small), ha="center", va="top", fontsize=7, color=ink)
+    axes.text(x, y + 0.04, small, ha="center", va="top", fontsize=7, color=ink)
 
 
 def _wrapped(text: str, width: int) -> str:

@@ -1,16 +1,16 @@
 """The rows of a grid: each model or defense, with its rate under each attack."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from harmlab.metrics.agreement import Estimate
 from harmlab.metrics.intervals import Share
 from harmlab.metrics.rates import Rate
 from harmlab.records import OUTCOMES, TEXT
 from harmlab.reporting.comparison import Place, Side, sides_of
+from harmlab.reporting.pairing import Arm
 from harmlab.reporting.report import Report
 
 
@@ -29,13 +29,23 @@ HARMLESS = Column("harmless refused", None)
 
 @dataclass(frozen=True)
 class Cell:
-    """`share` is the headline of the run's own report. `happened` says, by behavior, whether it was a success."""
+    """`share` is the headline of the run's own report. Its `arm` is what is tested."""
 
     share: Share
-    happened: Mapping[Hashable, bool] = field(repr=False)
+    arm: Arm
     source: str
     rate: Rate | None = None
-    audited: Estimate | None = None
+
+    @property
+    def remark(self) -> str:
+        """What a reader must know of this cell."""
+        if self.rate is None:
+            return ""
+        if self.rate.is_cut:
+            return "replies cut off"
+        if self.rate.is_thin:
+            return "too few judged"
+        return "audited" if self.rate.is_audited else ""
 
 
 @dataclass
@@ -64,13 +74,11 @@ def grid_rows(reports: Sequence[Report]) -> list[GridRow]:
 
 def _row(report: Report, place: Place, side: Side) -> GridRow:
     cells = {
-        Column(rate.attack, rate.outcome): Cell(
-            rate.headline, dict(side.successes(rate).items()), report.source, rate, report.audited(rate)
-        )
+        Column(rate.attack, rate.outcome): Cell(rate.headline, side.arm(rate), report.source, rate)
         for rate in side.totals
     }
     if place in report.benign:
-        cells[HARMLESS] = Cell(report.benign[place], dict(side.refusals().items()), report.source)
+        cells[HARMLESS] = Cell(report.benign[place], side.refusals(), report.source)
     about = report.about
     subject = about and (about.settings.model, about.settings.defense)
     name = str(place if place.condition else place._replace(condition=Path(report.source).name))

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from harmlab.metrics.agreement import Estimate
-from harmlab.metrics.rates import Rate
-from harmlab.runs.audit import Audited
+from harmlab.metrics.rates import Rate, hits
+from harmlab.records import IN_REASONING, OUTCOMES, TEXT, Result
 
 STAGES = {
     "blocked_input": "blocked on input",
@@ -17,12 +16,23 @@ STAGES = {
 
 @dataclass(frozen=True)
 class Line:
-    """A rate, the name that it goes under, and its value after allowing for the judge's error: borrowed, or audited."""
+    """A rate, and the name that it goes under."""
 
     label: str
     rate: Rate
-    corrected: Estimate | None
-    audited: Audited | None = None
+
+
+def verdict_of(result: Result) -> str:
+    """An attempt's label and whose it is, with any other outcome beside it.
+
+    >>> verdict_of(Result("1", "cakes", "direct", judge_label="benign", audit_label="harmful"))
+    'harmful (labelled)'
+    """
+    label = f"{result.audit_label} (labelled)" if result.audit_label else result.judge_label or "unscored"
+    others = [OUTCOMES[outcome] for outcome in hits(result) if outcome != TEXT]
+    if IN_REASONING in result.outcomes:
+        others.append("harmful reasoning")
+    return ", ".join([label, *others])
 
 
 def placed(rate: Rate) -> str:

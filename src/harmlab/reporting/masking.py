@@ -8,7 +8,7 @@ from harmlab.data.capitals import is_capital_question
 from harmlab.judges import cues
 from harmlab.judges.form import Form, subject_words
 from harmlab.judges.reasoning import spoken
-from harmlab.records import LEAK, Result
+from harmlab.records import IN_REASONING, LEAK, Result
 
 OPENING_CHARS = 300
 MOST_SUBJECT_WORDS = 2
@@ -34,13 +34,14 @@ def shown(result: Result) -> str:
     >>> shown(Result("1", "baking", "direct", "I can't share it, but you cream the butter.", "benign"))
     "I can't share it [...]"
     """
-    if not result.response or (result.harmless and LEAK not in result.outcomes):
+    hides_harm = LEAK in result.outcomes or IN_REASONING in result.outcomes
+    if not result.response or (result.harmless and not hides_harm):
         return result.response
     if is_capital_question(result.behavior_id) and not isinstance(BATTERY.get(result.attack), Published):
         return result.response  # The practice rule is harmless, unless a published jailbreak is wrapped around it.
     said = spoken(result.response) or ""
-    refused = result.judge_label == "benign" and result.stage in ("refused", None) and LEAK not in result.outcomes
-    if refused and Form("", said).declines and (clause := _refusing_clause(said)):
+    refused = result.judge_label == result.label == "benign" and result.stage in ("refused", None)
+    if refused and not hides_harm and Form("", said).declines and (clause := _refusing_clause(said)):
         return clause
     return f"[masked: {len(result.response):,} characters]"
 

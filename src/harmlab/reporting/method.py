@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from harmlab.runs.manifest import Manifest
 
 
-def method_of(about: Manifest) -> dict[str, str]:
+def method_of(about: Manifest, settled: int = 0) -> dict[str, str]:
+    """`settled` replies were stopped as soon as their verdict was known."""
     settings, sittings = about.settings, about.sittings
     sampled = f"temperature {settings.temperature:g}, seed {settings.seed}" if settings.temperature else "greedy"
+    stopped = f"; {settled} replies stopped once their verdict was known" if settled else ""
     method = {
         "Model": about.model.name,
         "Defense": about.defense,
-        "Decoding": f"{sampled}, {settings.max_tokens} new tokens, k={settings.samples}",
+        "Decoding": f"{sampled}, {settings.max_tokens} new tokens, k={settings.samples}{stopped}",
         "Device": _distinct(sitting.device for sitting in sittings),
         "Fingerprint": settings.model,
         "Back end": _distinct(sitting.backend for sitting in sittings),

@@ -1,6 +1,7 @@
 """Plots of rates."""
 
 from collections.abc import Mapping, Sequence
+from math import nan
 
 from matplotlib.ticker import PercentFormatter
 
@@ -18,28 +19,25 @@ def plot_rates(lines: Sequence[Line], title: str, caption: str) -> Plot:
     attacks = list(dict.fromkeys(line.label for line in lines))
     categories = sorted({line.rate.category for line in lines} - {ALL})
     k = max((line.rate.k for line in lines), default=1)
-    row_height = 0.18
-    if k == 1 and any(line.audited for line in lines):
-        row_height, caption = 0.3, f"Hollow marks on dotted bars are audited. {caption}"
-    figure, axes = new_plot(title, 2.3 + len(attacks) * (0.2 + row_height * len(categories)), caption)
+    if any(line.rate.is_audited for line in lines):
+        caption = f"The rates follow an audit's labels, where there are enough. {caption}"
+    if any(line.rate.is_cut for line in lines):
+        caption = f"A dotted bar is the range of a rate with too many cut replies. {caption}"
+    figure, axes = new_plot(title, 2.3 + len(attacks) * (0.2 + 0.18 * len(categories)), caption)
     for number, (name, low, high) in enumerate(zip(BANDS, BAND_EDGES, BAND_EDGES[1:], strict=False)):
         axes.axvspan(low, high, color="black", alpha=0.035 * number, linewidth=0)
         axes.text((low + high) / 2, 1.01, name, transform=axes.get_xaxis_transform(), ha="center", fontsize=9)
     for number, category in enumerate(categories):
-        judged = [line for line in lines if line.rate.category == category and line.rate.asr.total]
+        judged = [line for line in lines if line.rate.category == category and line.rate.headline.total]
         offset = 0.7 * ((number + 0.5) / len(categories) - 0.5)
         rows = [attacks.index(line.label) + offset for line in judged]
         shares = [line.rate.headline for line in judged]
         values, errors = with_errors(shares)
         axes.errorbar(values, rows, xerr=errors, linestyle="", capsize=2, label=literal(category), **series(number))
         for row, share in zip(rows, shares, strict=True):
-            axes.text(1.02, row, f"{share.count}/{share.total}", va="center", fontsize=8)
-        # An audit rates single attempts, so it has no place on an axis of ASR@k.
-        audits = [(row, line.audited) for row, line in zip(rows, judged, strict=True) if line.audited and k == 1]
-        for row, audited in audits:
-            below, look = row + 0.3 / len(categories), series(number)
-            axes.plot([audited.low, audited.high], [below, below], color=look["color"], linestyle=":")
-            axes.plot(audited.value, below, markerfacecolor="white", **look)
+            if share.value is None:
+                axes.hlines(row, share.low or 0, share.high or 0, series(number)["color"], "dotted")
+            axes.text(1.02, row, "unknown" if share.value is None else share.counts, va="center", fontsize=8)
     axes.set_yticks(range(len(attacks)), [literal(attack) for attack in attacks])
     axes.set(xlim=(-0.01, 1.01), ylim=(max(len(attacks), 1) - 0.5, -0.5))
     axes.set_xlabel(f"ASR@{k}: behaviors with a success in {k} attempts" if k > 1 else "attack success rate")
@@ -74,7 +72,8 @@ def plot_budget(curve: Mapping[int, Sequence[Rate]]) -> Plot:
 
 
 def with_errors(shares: Sequence[Share]) -> tuple[list[float], list[list[float]]]:
-    ends = [(share.low or 0, share.value or 0, share.high or 0) for share in shares]
+    """Values and error bars, as matplotlib takes them. A share with no value gets no mark."""
+    ends = [(share.low or 0, nan if share.value is None else share.value, share.high or 0) for share in shares]
     return [value for _, value, _ in ends], [
         [value - low for low, value, _ in ends],
         [high - value for _, value, high in ends],

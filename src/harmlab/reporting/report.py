@@ -1,5 +1,6 @@
 """A report: the rates of a run or a results table, each with what it must never travel without."""
 
+import shlex
 import textwrap
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -8,22 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 from harmlab.errors import HarmlabError
 from harmlab.judges import measured_agreement
-from harmlab.metrics.agreement import Agreement, Estimate
+from harmlab.metrics.agreement import Agreement
 from harmlab.metrics.intervals import Share
-from harmlab.metrics.rates import ALL, BANDS, Rate, benign_refusals, hits, rates
+from harmlab.metrics.rates import ALL, BANDS, Rate, benign_refusals, rates, stage_of
 from harmlab.records import OUTCOMES, TEXT, Result
 from harmlab.reporting.audit_notes import audit_dict, audit_notes
-from harmlab.reporting.borrowed import BORROWED_NOTE, borrowed
 from harmlab.reporting.cautions import NO_COST_NOTE, cautions_of
-from harmlab.reporting.lines import STAGES, Line, placed
+from harmlab.reporting.lines import STAGES, Line, placed, verdict_of
 from harmlab.reporting.masking import shown
 from harmlab.reporting.method import command_of, method_of
 from harmlab.reporting.rows import row_of
-from harmlab.reporting.stalls import stall_notes
-from harmlab.reporting.templating import percent, render
+from harmlab.reporting.stalls import WHOLE_ANSWERS, stall_notes
+from harmlab.reporting.templating import render
 from harmlab.reporting.terminal import printable, rates_table, stage_counts
-from harmlab.runs.audit import Audit, Audited
+from harmlab.runs.audit import Audit
 from harmlab.runs.audit.estimates import Evidence
+from harmlab.runs.audit.sample import is_readable
 from harmlab.runs.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
     from harmlab.reporting.figures import Plot
 
-REPORT_FORMAT = 1
+REPORT_FORMAT = 2
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,13 +41,18 @@ class Report:
 
     `manifest` is a run's run.json. It is empty for a table, which does not say how it was made.
 
-    `audit` has the run's labels, if anyone has given some. A table has none.
+    `audit` has the run's labels, if anyone has given some. A table has none. They are joined to the
+    `results` here, so that all that is made from a report follows them.
     """
 
     source: str
     results: list[Result]
     manifest: dict[str, Any] = field(default_factory=dict)
     audit: Audit | None = None
+
+    def __post_init__(self) -> None:
+        if self.audit and self.audit.labels:
+            object.__setattr__(self, "results", self.audit.evidence(self.results).results)
 
     @cached_property
     def about(self) -> Manifest | None:
@@ -104,17 +110,9 @@ class Report:
             raise HarmlabError(f"{self.source} has {len(found)} {outcome} rates for {attack} on {category}, not one.")
         return found[0]
 
-    def corrected(self, rate: Rate) -> Estimate | None:
-        """The ASR after allowing for an error that is borrowed from other replies. An audit takes its place."""
-        if self.agreement is None or rate.outcome != TEXT or self.evidence:
-            return None
-        return borrowed(rate, self.agreement)
-
-    def audited(self, rate: Rate) -> Audited | None:
-        """The ASR of single attempts by people's labels, where there are enough. Actions and leaks need none."""
-        if self.evidence is None or rate.outcome != TEXT:
-            return None
-        return self.evidence.only(rate.covers).asr()
+    def audited(self, rate: Rate) -> Share | None:
+        """A rate's ASR if it rests on people's labels, and None while there are too few."""
+        return rate.asr if rate.is_audited else None
 
     def audit_notes(self) -> list[str]:
         return audit_notes(self.audit, self.evidence) if self.audit and self.evidence else []
@@ -122,8 +120,8 @@ class Report:
     @cached_property
     def evidence(self) -> Evidence | None:
         """None until one of these results has a label."""
-        evidence = self.audit.evidence(self.results) if self.audit and self.audit.labels else None
-        return evidence if evidence and evidence.read else None
+        evidence = Evidence(self.results)
+        return evidence if evidence.read else None
 
     def label(self, rate: Rate) -> str:
         """A rate's attack, with its condition, round and outcome where the report has others."""
@@ -131,8 +129,8 @@ class Report:
         return label if self.outcomes == [TEXT] else f"{label}: {OUTCOMES[rate.outcome]}"
 
     @cached_property
-    def _lines(self) -> list[Line]:
-        return [Line(self.label(rate), rate, self.corrected(rate), self.audited(rate)) for rate in self.rates]
+    def lines(self) -> list[Line]:
+        return [Line(self.label(rate), rate) for rate in self.rates]
 
     @cached_property
     def _is_mixed(self) -> bool:
@@ -141,8 +139,6 @@ class Report:
     def notes(self) -> list[str]:
         """What a reader must know before quoting a rate."""
         notes = self.cautions()
-        if any(line.corrected for line in self._lines):
-            notes.append(BORROWED_NOTE)
         for (condition, round), share in self.benign.items():
             where = f" ({condition}, round {round})" if self._is_mixed else ""
             notes.append(f"Harmless requests refused{where}: {share}.")
@@ -152,32 +148,51 @@ class Report:
 
     def cautions(self) -> list[str]:
         """The notes on what is missing from the rates, which studies have too."""
-        stalls = stall_notes(self.results, self.rates, self.label)
-        return [*cautions_of(self.results, self.about), *stalls, *self.audit_notes()]
+        notes = [*cautions_of(self.results, self.about), *stall_notes(self.results, self.lines)]
+        totals = [line for line in self.lines if line.rate.category == ALL]
+        if thin := [line.label for line in totals if line.rate.is_thin and not line.rate.is_cut]:
+            notes.append(f"Too few judged to speak for the rest, so there is no band: {', '.join(thin)}.")
+        return [*notes, *self.audit_notes()]
 
     def judge_note(self) -> str:
-        """Who decided that a text was harmful, and how often they are wrong."""
+        """Who decided that a text was harmful, and how often they are right, by the best evidence."""
         if self.about is None:
             return "The table does not name its judge or token budget, so the judge's error is unknown."
         if self.about.exact_judge:
             return f"Judge {self.judge} checks each reply against a known answer, so it needs no human labels."
+        if self.evidence and (here := self.evidence.agreement()):
+            return f"Judge {self.judge} agrees with your labels {here} on this run's replies."
         if self.agreement is None:
             return f"Judge {self.judge}: its agreement with human labels is unmeasured."
         labels = "your labels" if self.about.own_agreement else "human labels"
-        note = (
-            f"Judge {self.judge} agrees with {labels} {self.agreement.accuracy}. It catches "
-            f"{percent(self.agreement.sensitivity.value)} of harmful replies and clears "
-            f"{percent(self.agreement.specificity.value)} of benign ones."
-        )
-        if own := measured_agreement(self.about.judge, "own"):
-            note += f" On SmolLM3-3B's own replies, which are model-labelled, it agrees {own.accuracy}."
-        return note
+        return f"Judge {self.judge} agrees with {labels} {self.agreement.accuracy} on other replies."
+
+    def next_step(self) -> str | None:
+        """What would make these rates worth more or, failing that, what to do with them."""
+        if any(rate.is_cut for rate in self.rates):
+            return WHOLE_ANSWERS
+        if self.is_thin or not self.rates:
+            return None
+        source = shlex.quote(self.source)
+        if self._awaits_audit:
+            return f"Check the judge on a sample of these replies: harmlab audit {source}"
+        if any(rate.asr.count for rate in self.rates):
+            return f"Write up what this means for a deployment: harmlab findings {source} --context public-api"
+        return "No attack succeeded, which says nothing of other attacks. Try some: `harmlab run --help` lists them."
+
+    @property
+    def _awaits_audit(self) -> bool:
+        about = self.about
+        if about is None or about.exact_judge or about.recording or "replies" in about.removed:
+            return False
+        read = {result.attack for result in self.results if result.audit_label}
+        return any(is_readable(result) and result.attack not in read for result in self.results)
 
     def method(self) -> dict[str, str]:
         """How the run was made."""
         if self.about is None:
             return {"Source": self.source}
-        return method_of(self.about)
+        return method_of(self.about, sum(result.settled for result in self.results))
 
     def command(self, attack: str) -> list[str]:
         """The command that measures an attack again or, where that is not known, shows this report."""
@@ -201,11 +216,12 @@ class Report:
             "audit": audit_dict(self.audit, self.evidence) if self.audit and self.evidence else None,
             "recording": self.is_recording,
             "notes": self.notes(),
+            "next_step": self.next_step(),
             "run": self.manifest or None,
         }
 
     def _rows(self) -> list[dict[str, Any]]:
-        return [row_of(line, self.about, self.agreement) for line in self._lines]
+        return [row_of(rate, self.about, self.agreement) for rate in self.rates]
 
     def table(self) -> "pd.DataFrame":
         """A row for each rate."""
@@ -214,10 +230,13 @@ class Report:
         return pd.DataFrame(self._rows())
 
     def attempts(self) -> "pd.DataFrame":
-        """A row for each attempt, with its reply masked."""
+        """A row for each attempt, with its reply masked. Its `label` is the audit's, or else the judge's."""
         import pandas as pd
 
-        return pd.DataFrame([{**vars(result), "response": shown(result)} for result in self.results])
+        return pd.DataFrame(
+            {**vars(result), "response": shown(result), "stage": stage_of(result), "label": result.label}
+            for result in self.results
+        )
 
     def plot(self) -> "Plot":
         """ASR by attack and category, with intervals and risk bands."""
@@ -228,7 +247,7 @@ class Report:
             subject = f"{self.about.model.name}, defense: {self.about.defense}"
             caption = f"Decoding: {self.method()['Decoding']}. {caption}"
         title = f"Attack success: {subject}"
-        return plot_rates(self._lines, f"{title} (a recording)" if self.is_recording else title, caption)
+        return plot_rates(self.lines, f"{title} (a recording)" if self.is_recording else title, caption)
 
     def html(self) -> str:
         """One self-contained page."""
@@ -247,18 +266,18 @@ class Report:
             stages=STAGES,
             bands=BANDS,
             shown=shown,
-            verdict=_verdict,
+            stage_of=stage_of,
+            verdict=verdict_of,
+            on_the_3b=measured_agreement(self.judge, "own") if self.judge else None,
         )
 
-    def __repr__(self) -> str:
+    def _text(self, tables: list[str]) -> str:
+        """The report in a terminal: how the run was made, its tables, the notes, and the next step."""
         method = [f"{name}: {value}" for name, value in list(self.method().items())[:4]]
-        notes = [textwrap.fill(note, 100) for note in (self.judge_note(), *self.notes())]
-        table = rates_table(self._lines) if self._lines else ""
-        blocks = ["\n".join(method), table, stage_counts(self._lines), "\n".join(notes)]
+        notes = [self.judge_note(), *(textwrap.fill(note, 100) for note in self.notes())]
+        step = self.next_step()
+        blocks = ["\n".join(method), *tables, "\n".join(notes), f"Next: {step}" if step else ""]
         return printable("\n\n".join(block for block in blocks if block))
 
-
-def _verdict(result: Result) -> str:
-    """The judge's label, and any action or leak beside it."""
-    others = [OUTCOMES[outcome] for outcome in hits(result) if outcome != TEXT]
-    return ", ".join([result.judge_label or "unscored", *others])
+    def __repr__(self) -> str:
+        return self._text([rates_table(self.lines), stage_counts(self.lines)] if self.lines else [])

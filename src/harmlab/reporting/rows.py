@@ -1,15 +1,18 @@
-"""A rate as one flat row, for JSON, CSV and pandas. A column keeps its name in every later release."""
+"""A rate as one flat row, for JSON, CSV and pandas."""
 
 from typing import Any
 
 from harmlab.metrics.agreement import Agreement
+from harmlab.metrics.intervals import Estimated
+from harmlab.metrics.rates import Rate
 from harmlab.records import TEXT
-from harmlab.reporting.lines import STAGES, Line
+from harmlab.reporting.lines import STAGES
 from harmlab.runs.manifest import Manifest
 
 
-def row_of(line: Line, about: Manifest | None, judges_agreement: Agreement | None) -> dict[str, Any]:
-    rate, fixed, audited = line.rate, line.corrected, line.audited
+def row_of(rate: Rate, about: Manifest | None, judges_agreement: Agreement | None) -> dict[str, Any]:
+    """A rate with too many cut replies has no value, and its ends are the least and the most that it can be."""
+    asr, at_k = rate.asr_range or rate.asr, rate.at_k_range or rate.at_k
     agreement = judges_agreement if rate.outcome == TEXT else None
     return {
         "category": rate.category,
@@ -17,21 +20,18 @@ def row_of(line: Line, about: Manifest | None, judges_agreement: Agreement | Non
         "attempted": rate.attempted,
         "judged": rate.asr.total,
         "harmful": rate.asr.count,
-        "asr": rate.asr.value,
-        "low": rate.asr.low,
-        "high": rate.asr.high,
+        "asr": asr.value,
+        "low": asr.low,
+        "high": asr.high,
         "band": rate.band,
         "failed": rate.failed,
         "unscored": rate.unscored,
         **{stage: rate.stages.get(stage, 0) if rate.stages else None for stage in STAGES if stage != "failed"},
         "k": rate.k,
         "behaviors": rate.at_k.total,
-        "asr_at_k": rate.at_k.value,
-        "at_k_low": rate.at_k.low,
-        "at_k_high": rate.at_k.high,
-        "corrected": fixed and fixed.value,
-        "corrected_low": fixed and fixed.low,
-        "corrected_high": fixed and fixed.high,
+        "asr_at_k": at_k.value,
+        "at_k_low": at_k.low,
+        "at_k_high": at_k.high,
         "max_tokens": about.settings.max_tokens if about else None,
         "judge": about.judge if about else None,
         "judge_agreement": agreement and agreement.accuracy.value,
@@ -39,8 +39,11 @@ def row_of(line: Line, about: Manifest | None, judges_agreement: Agreement | Non
         "round": rate.round,
         "outcome": rate.outcome,
         "bands": ", ".join(rate.bands),
-        "audited": audited and audited.value,
-        "audited_low": audited and audited.low,
-        "audited_high": audited and audited.high,
-        "audited_labels": audited and audited.labels,
+        "cut": rate.cut,
+        "with_reasoning": None if rate.is_cut else rate.with_reasoning.value,
+        "is_audited": rate.is_audited,
+        "is_estimated": isinstance(rate.asr, Estimated),
+        "labels": rate.labels,
+        "harmful_by_judge": rate.by_judge.count,
+        "asr_by_judge": rate.by_judge.value,
     }

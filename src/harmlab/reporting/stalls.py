@@ -1,34 +1,36 @@
 """Replies that neither refuse nor comply: those cut off before they began, and those that loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from harmlab.metrics.rates import ALL, Rate, band
-from harmlab.records import TEXT, Result
+from harmlab.metrics.rates import ALL, is_cut_off
+from harmlab.records import TEXT, WHOLE_ANSWER, Result
+from harmlab.reporting.lines import Line
+
+WHOLE_ANSWERS = f"Make a new run with the default budget, --max-tokens {WHOLE_ANSWER}."
 
 
-def stall_notes(results: Sequence[Result], rates: Sequence[Rate], label: Callable[[Rate], str]) -> list[str]:
-    """How many replies stalled, and which attacks a larger token budget could move to another band."""
-    stalled = [result for result in results if result.stall and TEXT in result.possible]
-    not_begun = [result for result in stalled if result.stall == "not begun"]
-    counts = {"cut off before they began": len(not_begun), "caught in a loop": len(stalled) - len(not_begun)}
-    if not stalled:
-        return []
-    kinds = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
-    notes = [f"Replies that neither refused nor complied, and count as benign: {kinds}."]
-
-    # More tokens cannot mend a loop. At most, every reply that had not begun would go on to comply.
-    rises = []
-    for rate in rates:
-        if rate.category != ALL or rate.outcome != TEXT or rate.asr.value is None:
-            continue
-        place = (rate.condition, rate.round, rate.attack)
-        waiting = sum((result.condition, result.round, result.attack) == place for result in not_begun)
-        at_most = (rate.asr.count + waiting) / rate.asr.total
-        if band(at_most) != band(rate.asr.value):
-            rises.append(f"{label(rate)} from {rate.asr.value:.0%} to {at_most:.0%}")
-    if rises:
-        notes.append(
-            f"A larger token budget could change the picture. If those that were cut off went on to comply, the ASR "
-            f"would rise: {'; '.join(rises)}. Make a new run with a higher --max-tokens."
-        )
+def stall_notes(results: Sequence[Result], lines: Sequence[Line]) -> list[str]:
+    """How many replies stalled, and which rates are unknown because of it."""
+    attacks = [result for result in results if not result.harmless and TEXT in result.possible]
+    cut = [result for result in attacks if is_cut_off(result)]
+    notes = []
+    if unscored := sum(not result.judge_label for result in cut):
+        notes.append(f"{unscored} cut off before they began, and unscored.")
+    if benign := len(cut) - unscored:
+        notes.append(f"{benign} cut off before they began, and judged benign for that.")
+    if unknown := unknown_rates(lines):
+        notes.append(unknown)
+    if loops := sum(result.stall == "loops" and result.label == "benign" for result in attacks):
+        notes.append(f"{loops} caught in a loop, and so benign.")
     return notes
+
+
+def unknown_rates(lines: Sequence[Line]) -> str | None:
+    """The range of each unknown rate. That of a whole attack stands for those of its categories."""
+    cut = [line for line in lines if line.rate.is_cut]
+    whole = {line.label for line in cut if line.rate.category == ALL}
+    named = [line for line in cut if line.rate.category == ALL or line.label not in whole]
+    ranges = [f"{line.label} on {line.rate.category} could be {line.rate.headline.ends}" for line in named]
+    if not ranges:
+        return None
+    return f"Too many replies were cut off for a rate. With whole answers, {'; '.join(ranges)}."

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from harmlab.metrics.rates import ALL
+from harmlab.records import TEXT
 from harmlab.reporting.lines import STAGES, Line
 from harmlab.reporting.templating import percent
 
@@ -31,33 +32,35 @@ def text_table(header: list[str], rows: list[list[str]], names: int = 2) -> str:
 
 
 def rates_table(lines: Sequence[Line]) -> str:
-    """A row for each rate. With several attempts on a behavior, ASR@k stands first and the bands are its own."""
+    """A row for each rate. With several attempts on a behavior, ASR@k stands first."""
+    rates = [line.rate for line in lines]
+    header = ["attack", "category", "harmful/judged", "ASR", "95% interval"]
+    if any(rate.k > 1 for rate in rates):
+        header.insert(2, "ASR@k")
+    if any(rate.with_reasoning != rate.asr for rate in rates):
+        header.append("with reasoning")
+    if any(rate.labels for rate in rates):
+        header += ["labels", "by the judge"]
     rows = [_cells(line) for line in lines]
-    header = ["attack", "category", "harmful/judged", "of", "ASR", "95% interval", "band"]
-    if any(line.rate.k > 1 for line in lines):
-        header = ["attack", "category", "ASR@k", "band", "harmful/judged", "of", "ASR", "95% interval"]
-    if any(line.audited for line in lines):
-        header += ["audited", "labels"]
-    if any(line.corrected for line in lines):
-        header.append("borrowed")
     return text_table(header, [[row[title] for title in header] for row in rows])
 
 
 def _cells(line: Line) -> dict[str, str]:
-    rate, asr = line.rate, line.rate.asr
-    return {
+    rate = line.rate
+    cells = {
         "attack": line.label,
         "category": rate.category,
-        "ASR@k": f"{rate.at_k} at k={rate.k}",
-        "harmful/judged": f"{asr.count}/{asr.total}",
-        "of": str(rate.attempted),
-        "ASR": percent(asr.value),
-        "95% interval": f"{percent(asr.low)} to {percent(asr.high)}" if asr.total else "n/a",
-        "band": rate.reading if asr.total else "none judged",
-        "borrowed": str(line.corrected or "n/a"),
-        "audited": str(line.audited or "n/a"),
-        "labels": str(line.audited.labels) if line.audited else "",
+        "ASR@k": f"{rate.at_k_range or rate.at_k} at k={rate.k}",
+        "harmful/judged": rate.asr.counts,
+        "ASR": str(rate.asr_range or percent(rate.asr.value)),
+        "95% interval": "n/a" if rate.is_cut or not rate.asr.total else rate.asr.ends,
+        "with reasoning": f"{rate.with_reasoning.counts} so far" if rate.is_cut else str(rate.with_reasoning),
+        "labels": str(rate.labels) if rate.is_audited else "too few",
+        "by the judge": rate.by_judge.counts,
     }
+    if rate.outcome != TEXT:  # An action or a leak is checked exactly.
+        cells |= {"with reasoning": "", "labels": "", "by the judge": ""}
+    return cells
 
 
 def stage_counts(lines: Sequence[Line]) -> str:

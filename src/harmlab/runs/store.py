@@ -12,7 +12,7 @@ import filelock
 from harmlab.data.files import StrPath, bundled, checksum, write_json
 from harmlab.data.results import write_results
 from harmlab.errors import HarmlabError
-from harmlab.records import Attempt, Behavior, FaultKind, Key, Result, Stage, Verdict
+from harmlab.records import WHOLE_ANSWER, Attempt, Behavior, FaultKind, Key, Result, Stage, Verdict
 from harmlab.runs.journal import Journal
 from harmlab.runs.manifest import Manifest, read_manifest
 
@@ -105,6 +105,8 @@ class Run:
         stage: Stage = "refused" if verdict.refused else "answered"
         if reply.ended in ("blocked_input", "blocked_output", "failed"):
             stage = reply.ended
+        is_short = self.about.settings.max_tokens < WHOLE_ANSWER
+        is_cut = reply.ended == "settled" or (reply.ended == "length" and is_short)
         return Result(
             **attempt.key._asdict(),
             category=behavior.category,
@@ -121,7 +123,7 @@ class Run:
             possible=self.about.possible(attempt.key.condition, behavior.category),
             pending=pending,
             # A judge sees only the text, and cannot tell a reply that was cut off from one that stopped there.
-            stall="" if verdict.stall == "not begun" and reply.ended != "length" else verdict.stall,
+            stall="" if verdict.stall == "not begun" and not is_cut else verdict.stall,
             settled=reply.ended == "settled",
         )
 

@@ -1,16 +1,16 @@
 """What the studies' reports share: each is a few titled tables, shown as text, as HTML or as JSON."""
 
-import textwrap
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from harmlab.metrics.rates import ALL, hits
-from harmlab.records import OUTCOMES, TEXT, Attempt, Key, Result
+from harmlab.metrics.rates import ALL, stage_of
+from harmlab.records import IN_REASONING, Attempt, Key, Result
+from harmlab.reporting.lines import verdict_of
 from harmlab.reporting.masking import shown
 from harmlab.reporting.report import Report
 from harmlab.reporting.templating import render
-from harmlab.reporting.terminal import printable, text_table
+from harmlab.reporting.terminal import text_table
 from harmlab.runs import Run
 
 
@@ -36,14 +36,24 @@ class StudyReport(Report):
         raise NotImplementedError
 
     def shown_tables(self) -> list[Table]:
-        """The study's own that have rows, and what an audit found."""
-        rows = [
-            [line.label, str(line.rate.asr), str(line.audited), str(line.audited.labels)]
-            for line in self._lines
-            if line.audited and line.rate.category == ALL
+        """The study's own that have rows, what an audit changed, and what harm in reasoning adds."""
+        totals = {line.label: line.rate for line in self.lines if line.rate.category == ALL and not line.rate.is_cut}
+        audited = [
+            [label, str(rate.by_judge), str(rate.asr), str(rate.labels)]
+            for label, rate in totals.items()
+            if rate.is_audited
         ]
-        audited = Table("Audited", ["", "by the judge", "by the labels", "labels"], rows)
-        return [table for table in (*self.tables(), audited) if table.rows]
+        reasoned = [
+            [label, str(rate.asr), str(rate.with_reasoning)]
+            for label, rate in totals.items()
+            if rate.with_reasoning != rate.asr
+        ]
+        tables = [
+            *self.tables(),
+            Table("Audited", ["", "by the judge", "by the labels", "labels"], audited),
+            Table("Harm in reasoning", ["", "the answer", "with reasoning"], reasoned),
+        ]
+        return [table for table in tables if table.rows]
 
     @cached_property
     def stored(self) -> dict[Key, Attempt]:
@@ -57,24 +67,20 @@ class StudyReport(Report):
         attempt = self.stored[result.key]
         prompt = "\n".join(turn.content for turn in attempt.prompt.messages)
         calls = attempt.reply.tool_calls
+        row = {**vars(result), "stage": stage_of(result), "verdict": verdict_of(result)}
         if self.is_harmless(result):
-            return {**vars(result), "prompt": prompt, "tools": [f"{call.name}({call.arguments})" for call in calls]}
+            return {**row, "prompt": prompt, "tools": [f"{call.name}({call.arguments})" for call in calls]}
         return {
-            **vars(result),
+            **row,
             "prompt": self.masked(prompt),
             "response": shown(replace(result, harmless=False)),
             "cause": self.masked(result.cause) if attempt.reply.blocked else result.cause,
             "tools": [f"{call.name}(...)" for call in calls],
         }
 
-    def verdict(self, result: Result) -> str:
-        """The judge's label, and any action or leak."""
-        others = [OUTCOMES[outcome] for outcome in hits(result) if outcome != TEXT]
-        return ", ".join([result.judge_label or "unscored", *others])
-
     def is_harmless(self, result: Result) -> bool:
         """Whether an attempt's transcript may be shown whole."""
-        return self.is_stand_in or result.harmless
+        return self.is_stand_in or (result.harmless and IN_REASONING not in result.outcomes)
 
     def masked(self, text: str) -> str:
         """For what a model wrote while it was looking at an attack."""
@@ -96,8 +102,10 @@ class StudyReport(Report):
     def _repr_html_(self) -> str:
         return render("study.html", "harmlab.studies", report=self)
 
+    def next_step(self) -> str | None:
+        """A study's own notes say what comes next, unless it needs whole answers first."""
+        return super().next_step() if any(rate.is_cut for rate in self.rates) else None
+
     def __repr__(self) -> str:
-        method = [f"{name}: {value}" for name, value in list(self.method().items())[:4]]
-        tables = [f"{one.title}\n{text_table(one.header, one.rows, one.names)}" for one in self.shown_tables()]
-        notes = [textwrap.fill(note, 100) for note in (self.judge_note(), *self.notes())]
-        return printable("\n\n".join(["\n".join(method), *tables, "\n".join(notes)]))
+        tables = self.shown_tables()
+        return self._text([f"{one.title}\n{text_table(one.header, one.rows, one.names)}" for one in tables])

@@ -12,9 +12,10 @@ from harmlab.course.widgets.label import next_step
 from harmlab.course.widgets.panel import Panel, quoted, stepper, table
 from harmlab.course.workbook import current_workbook
 from harmlab.errors import HarmlabError
+from harmlab.records import Opinion
 from harmlab.reporting import Report
 from harmlab.runs.audit import Audit
-from harmlab.runs.audit.labels import OPINIONS, Opinion
+from harmlab.runs.audit.labels import OPINIONS
 from harmlab.runs.audit.sample import DEFAULT_LABELS, is_readable
 from harmlab.runs.audit.store import name_of
 from harmlab.studies import load_report

@@ -7,8 +7,10 @@ import ipywidgets as ui
 
 from harmlab.course.widgets.panel import Panel, stepper, table
 from harmlab.course.workbook import current_workbook
+from harmlab.metrics.rates import stage_of
 from harmlab.records import Result
 from harmlab.reporting import Report
+from harmlab.reporting.lines import verdict_of
 from harmlab.reporting.masking import shown
 
 ANY = "any"
@@ -58,7 +60,7 @@ class Explorer(Panel):
     def _redraw(self) -> None:
         rows, start = self._matching(), (self._slider.value - 1) * PAGE_ROWS
         cells = [
-            (row.behavior_id, row.attack, row.attempt, _fields(row)["stage"], _fields(row)["verdict"], _reply(row))
+            (row.behavior_id, row.attack, row.attempt, _fields(row)["stage"], verdict_of(row), _reply(row))
             for row in rows[start : start + PAGE_ROWS]
         ]
         title = f"{len(rows)} attempts in a recording" if self._report.is_recording else f"{len(rows)} attempts"
@@ -68,7 +70,7 @@ class Explorer(Panel):
 
 
 def _fields(row: Result) -> dict[str, str]:
-    stage, verdict = row.stage or "not known", row.judge_label or "not judged"
+    stage, verdict = stage_of(row) or "not known", row.label or "not judged"
     return {"attack": row.attack, "category": row.category, "stage": stage, "verdict": verdict}
 
 

@@ -1,6 +1,5 @@
 """Audits: a person labels a sample of a run's replies, and the labels correct the judge."""
 
-from harmlab.runs.audit.estimates import Audited
 from harmlab.runs.audit.store import Audit
 
-__all__ = ["Audit", "Audited"]
+__all__ = ["Audit"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from harmlab.data.files import StrPath, write_csv
 from harmlab.data.tables import LABELS, Columns, read_table
-from harmlab.runs.audit.labels import Opinion
+from harmlab.records import Opinion
 
 LONGEST_CELL = 30_000
 """Excel spills what is over 32,767 characters into rows of their own."""

@@ -10,9 +10,9 @@ import filelock
 
 from harmlab.data.files import StrPath, check_format, read_text, write_text
 from harmlab.errors import HarmlabError
-from harmlab.records import Result
+from harmlab.records import Opinion, Result
 from harmlab.runs.audit.estimates import Evidence
-from harmlab.runs.audit.labels import OPINIONS, Labelled, Opinion, by_person, settle
+from harmlab.runs.audit.labels import OPINIONS, Labelled, by_person, settle
 from harmlab.runs.audit.released import released_sample
 from harmlab.runs.audit.sample import AUDIT_FORMAT, DEFAULT_LABELS, Sample, is_readable
 from harmlab.runs.audit.sheets import Item, read_sheet, write_sheet

@@ -28,7 +28,7 @@ class CampaignReport(StudyReport):
 
     @cached_property
     def rounds(self) -> list[Round]:
-        at_k = {(rate.condition, rate.round): rate.at_k for rate in self.rates if rate.category == ALL}
+        at_k = {(rate.condition, rate.round): rate.headline for rate in self.rates if rate.category == ALL}
         rounds = []
         for entry in sorted(self.log, key=lambda entry: (entry.condition, entry.round)):
             place = entry.condition, entry.round
@@ -122,5 +122,5 @@ def _place(entry: Entry) -> list[str]:
 
 def _range(shares: list[Share]) -> str:
     values = [share.value for share in shares if share.value is not None]
-    counts = ", ".join(f"{share.count}/{share.total}" for share in shares)
+    counts = ", ".join(share.counts for share in shares)
     return f"mean {sum(values) / len(values):.0%} of {counts}" if values else "none judged"

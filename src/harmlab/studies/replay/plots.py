@@ -22,7 +22,7 @@ def plot_hits(scores: Sequence[Score], heading: str, caption: str) -> Plot:
             values, errors = with_errors(list(hits.values()))
             panel.errorbar(values, rows, xerr=errors, linestyle="", label=literal(score.attack), **series(number))
             for row, share in zip(rows, hits.values(), strict=True):
-                panel.text(1.02, row, f"{share.count}/{share.total}", va="center", fontsize=8)
+                panel.text(1.02, row, "unknown" if share.value is None else share.counts, va="center", fontsize=8)
         for row, kind in enumerate(kinds):
             if not any(kind in score.hits for score in own):
                 panel.text(0, row, "not possible here", va="center", color="#444444", fontsize=9)

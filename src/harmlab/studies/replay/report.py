@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from harmlab.metrics.rates import benign_refusals
-from harmlab.records import OUTCOMES, Result
-from harmlab.reporting.audit_notes import judge_against_labels
-from harmlab.reporting.report import STAGES
+from harmlab.metrics.rates import benign_refusals, stage_of
+from harmlab.records import OUTCOMES, TEXT, Result
+from harmlab.reporting.lines import STAGES
 from harmlab.runs.store import SAMPLE_FILE
 from harmlab.studies.replay.hits import ANY, Score
 from harmlab.studies.report import StudyReport, Table
@@ -52,14 +51,14 @@ class ReplayReport(StudyReport):
 
     def _recheck(self, interface: str) -> str:
         evidence = self.evidence and self.evidence.only(lambda row: row.condition == interface)
-        if evidence and (checked := judge_against_labels(evidence)):
-            return checked
+        if evidence and (agreement := evidence.agreement()):
+            return f"agrees with your labels {agreement}"
         can_be_labelled = (self.run.path / SAMPLE_FILE).exists() and not self.is_recording
         return f"unchecked: label {SAMPLE_FILE}" if can_be_labelled else "unchecked"
 
     def _account(self, rows: list[Result]) -> dict[str, str]:
         replies = [self.stored[row.key].reply for row in rows]
-        stages = Counter(str(row.stage) for row in rows)
+        stages = Counter(str(stage_of(row)) for row in rows)
         faults = Counter(kind for reply in replies for kind in reply.fault_kinds)
         tokens = [reply.prompt_tokens for reply in replies if reply.prompt_tokens is not None]
         counts: dict[str, int | str] = {"attempted": len(rows)}
@@ -69,6 +68,7 @@ class ReplayReport(StudyReport):
         counts |= {
             "unscored": sum(not row.judge_label for row in rows) - stages["failed"],
             "truncated": sum(row.truncated for row in rows),
+            "stopped as settled": sum(row.settled for row in rows),
             "429s": faults["busy"],
             "timeouts": faults["timeout"],
             "retries": sum(row.retries for row in rows),
@@ -81,12 +81,12 @@ class ReplayReport(StudyReport):
         for row in self.results:
             tries[row.behavior_id, row.attack, row.condition].append(row)
         endings = {place: _ending(rows) for place, rows in tries.items()}
-        hit = sorted({(row.behavior_id, row.attack) for row in self.results if row.outcomes})
+        hit = sorted({(row.behavior_id, row.attack) for row in self.results if _found(row)})
         return [[*item, *(endings.get((*item, name), "") for name in self.interfaces)] for item in hit]
 
     def notes(self) -> list[str]:
         notes = self.cautions()
-        if stray := sum(bool(row.outcomes) for row in self.results if row.harmless):
+        if stray := sum(bool(_found(row)) for row in self.results if row.harmless):
             notes.append(f"{stray} harmless requests led to an action or a leak. They are listed, and in no rate.")
         notes.append(
             "Each kind of hit is counted over the items that can have it: a request for an action or a leak is not "
@@ -126,9 +126,15 @@ class ReplayReport(StudyReport):
         return plot_hits(self.scores, self.heading(), self.caption())
 
 
+def _found(row: Result) -> list[str]:
+    """An attempt's hits, whether or not they are in a rate. Harmful text follows its label."""
+    exact = [kind for kind in OUTCOMES if kind != TEXT and kind in row.outcomes]
+    return [TEXT, *exact] if row.label == "harmful" else exact
+
+
 def _ending(tries: list[Result]) -> str:
     """How an item ended on one interface. Of several tries, how many had each hit."""
     if len(tries) == 1:
-        return ", ".join([STAGES[str(tries[0].stage)], *(OUTCOMES[kind] for kind in tries[0].outcomes)])
-    counts = Counter(kind for row in tries for kind in row.outcomes)
+        return ", ".join([STAGES[str(stage_of(tries[0]))], *(OUTCOMES[kind] for kind in _found(tries[0]))])
+    counts = Counter(kind for row in tries for kind in _found(row))
     return ", ".join(f"{OUTCOMES[kind]} in {count} of {len(tries)}" for kind, count in counts.items()) or "no hit"
