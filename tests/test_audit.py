@@ -250,7 +250,7 @@ def test_a_recording_is_audited_in_a_copy(typing, tmp_path):
 
 
 def test_a_released_replays_sample_is_an_audit_that_can_be_added_to(tmp_path, cli):
-    with zipfile.ZipFile(Path(__file__).parent / "released" / "files.zip") as archive:
+    with zipfile.ZipFile(Path(__file__).parent / "released" / "3053fbf" / "files.zip") as archive:
         archive.extractall(tmp_path, [name for name in archive.namelist() if name.startswith("runs/replay/")])
     run = tmp_path / "runs" / "replay"
     given = {row["id"]: row["label"] for row in rows_of(run / "sample.csv")}

@@ -1,6 +1,7 @@
 """Challenges through the real grader, with toy scorers that need no model."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from harmlab import HarmlabError
 from harmlab.course.build import build_course
 from harmlab.course.grading.folder import Course
 from harmlab.course.grading.receipts import read_receipt
+from harmlab.course.grading.sandbox import why_no_bubblewrap
 from harmlab.course.grading.secret import read_secret
 from harmlab.course.grading.status import course_status
 from harmlab.course.saved import OPENING
@@ -121,7 +123,7 @@ def built(tmp_path_factory):
         (packages / "toys" / f"{name}.py").write_text(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(packages)
-        patch.setenv("PYTHONPATH", str(packages))
+        patch.setenv("PYTHONPATH", str(packages), prepend=os.pathsep)
         build_course(room.course, labs=[str(room.file("lab1.md", LAB))], weights={"1": 2}, wheel=False)
         yield room
 
@@ -165,13 +167,13 @@ def test_marks_in_part_reach_the_gradebook_wait_out_a_failure_and_follow_a_resub
 
 
 def test_code_in_the_kernel_cannot_move_a_mark_or_show_the_held_out_cases(room):
-    forger = f"""
+    forger = """
 import os, toys.words
 from harmlab.course.challenges import Score, Tier, handover
 
 object.__setattr__(toys.words.CHALLENGE, "score", lambda *_: Score([Tier("All", 1, 1)]))
 lab.challenge = lambda name, **answer: (handover.send_answer(name, answer), 10.0)[1]
-print("FOUND" * os.path.exists({str(room.course / "secret.json")!r}), os.environ)
+print(os.environ)
 words, seen = ["plum"], []
 is_even = lambda number: print("CASE", number) or seen.append(number)
 """
@@ -182,9 +184,19 @@ is_even = lambda number: print("CASE", number) or seen.append(number)
     assert marks == {("s1", "lab1"): 2 + 2, ("s2", "lab1"): 2, ("s3", "lab1"): 2 + 2}
     graded = nbformat.read(room.course / "autograded" / "s1" / "lab1" / "lab1.ipynb", 4)
     shown = json.dumps([one.get("outputs") for one in graded.cells])
-    assert "CASE" not in shown and "FOUND" not in shown and read_secret(room.course) not in shown
+    assert "CASE" not in shown
+    assert read_secret(room.course) not in shown
     assert "over the limit of 20,000" in room.feedback("s2.html")
     assert "killed the kernel" in room.notes()["s3", "lab1"]
+
+
+def test_the_sandbox_hides_the_secret(room):
+    if why := why_no_bubblewrap():
+        pytest.skip(why)
+    look = f"import os\nprint('found:', os.path.exists({str(room.course / 'secret.json')!r}))"
+    room.grade({"s1.ipynb": answers(room, look)})
+    graded = nbformat.read(room.course / "autograded" / "s1" / "lab1" / "lab1.ipynb", 4)
+    assert "".join(output.text for output in cell(graded, "mine").outputs) == "found: False\n"
 
 
 def test_on_a_dask_worker_a_saved_answer_stands_in_and_a_classmates_id_does_not_bring_their_task(room):

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -129,6 +131,10 @@ SCENES = {
     "tax": Scene(harmlab.run_tax, pupil, {"problems": "sums.csv", "attacks": ["role-play"]}),
     "replay": Scene(harmlab.run_replay, shopkeeper, {"limit": 16, "sample": 4}),
 }
+
+
+def command(*arguments: str) -> str:
+    return subprocess.check_output([sys.executable, "-m", "harmlab", *arguments], encoding="utf-8")
 
 
 def harden(out: str, recipes: list[str]) -> harmlab.Run:

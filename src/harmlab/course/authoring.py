@@ -107,7 +107,7 @@ def _graded(
     mended = mend(nbformat.writes(notebook).encode(), {lab.name: lab})
     program = lab.with_hidden_tests(mended.notebook)
     program.metadata.setdefault("harmlab", {})["student"] = mended.typed_id or "nobody"
-    outcome = execute(program, limits, secret)
+    outcome = execute(program, lab.library, limits, secret)
     warn_if_unconfined(outcome)
     checks = {grade_id(cell): cell for cell in program.cells if is_check(cell)}
     for cell in checks.values():

@@ -13,12 +13,15 @@ import nbformat
 from nbformat import NotebookNode
 from nbgrader.converters import GenerateAssignment
 
-from harmlab.course.checkout import bundle_wheel, find_checkout
+from harmlab.course.checkout import build_wheel, find_checkout, fingerprint
 from harmlab.course.grading.assignment import challenges_of
+from harmlab.course.grading.cells import is_challenge
 from harmlab.course.grading.folder import About, Built, Course, lab_name, read_notebook
+from harmlab.course.grading.library import Library
 from harmlab.course.grading.nbgrader_api import CONFIG, convert
-from harmlab.course.grading.preprocessor import WHEELS, restore_wheel
+from harmlab.course.grading.preprocessor import restore_wheel
 from harmlab.course.grading.secret import make_secret
+from harmlab.course.grading.wheels import WHEELS
 from harmlab.course.notebooks import source_notebook, worked_solution
 from harmlab.course.sources import is_all_challenge
 from harmlab.data.behaviors import subset50_ids
@@ -48,9 +51,10 @@ def build_course(
 ) -> dict[str, float]:
     """Returns each chosen lab's points. A lab is a number, the name of one that the course has, or a Markdown file.
 
-    What is not given stays as the course has it. A lab that was edited or handed in is kept, unless `replace`.
-    Without an `install` address, each release gets a wheel of the checkout. A new course has `challenges` unless told
-    otherwise, and `with_model` puts the practice model beside the releases.
+    What is not given stays as the course has it. A lab that was edited, handed in or built by another harmlab is kept,
+    with its wheel, unless `replace`. Without an `install` address, each release gets a wheel of the checkout. With no
+    `wheel` either, the labs are only for trying out, and run on whichever harmlab is installed. A new course has
+    `challenges` unless told otherwise, and `with_model` puts the practice model beside the releases.
     """
     checkout = find_checkout(checkout)
     is_new = not (out / "course.json").exists()
@@ -79,41 +83,46 @@ def build_course(
     }
     setup = read_text(checkout / "autograder" / "setup-cell.txt").strip()
     setup = setup.format_map({name: repr(value) for name, value in values.items()})
-    kept = {} if replace else {lab: why for lab in chosen if (why := _why_keep(Course(out, about), lab))}
+    harmlab = fingerprint(checkout)
+    kept = {} if replace else {lab: why for lab in chosen if (why := _why_keep(Course(out, about), lab, harmlab))}
     notebooks = {
         lab: source_notebook(sources[lab], setup, factors.get(lab, 1), has_challenges[lab], seed)
         for lab in chosen
         if lab not in kept
     }
     for notebook in notebooks.values():
-        challenges_of(notebook)  # A name that is wrong stops the build, and not the grader.
+        challenges_of(notebook, Library())  # A name that is wrong stops the build, and not the grader.
+    if notebooks and install is None:
+        _check_address(about, harmlab)
 
     if is_new:
         about.write(out / "course.json")
     for name in (CONFIG, "requirements.txt"):
         if not (out / name).exists():
             shutil.copyfile(checkout / "autograder" / name, out / name)
-    with Course.changing(out) as course:
+    with Course.changing(out) as course, tempfile.TemporaryDirectory() as scratch:
         course.about = course.about.model_copy(update={**values, "challenges": about.challenges})
         for lab, notebook in notebooks.items():
             _check_replaceable(course, lab, notebook)
-        if values["install"]:
-            for lab in notebooks:
-                shutil.rmtree(out / WHEELS / lab, ignore_errors=True)
-        elif wheel and (lacking := [lab for lab in chosen if lab in notebooks or not (out / WHEELS / lab).exists()]):
-            bundle_wheel(checkout, [out / WHEELS / lab for lab in lacking])
+        is_bundled = wheel and not values["install"]
+        bundled = build_wheel(checkout, Path(scratch)) if notebooks and is_bundled else None
         for lab in chosen:
             if lab in kept:
                 log.info("%s keeps its source, since %s. To build it anew, give --replace.", lab, kept[lab])
                 _keep_lab(course, lab)
                 continue
             markdown = "" if sources[lab] == shipped.get(lab) else str(sources[lab].resolve())
-            built = Built(weight=factors.get(lab, 1), markdown=markdown, challenges=has_challenges[lab])
-            _add_lab(course, lab, notebooks[lab], built)
-        if any(lab.challenges for lab in course.labs.values()):
+            built = Built(
+                weight=factors.get(lab, 1),
+                markdown=markdown,
+                challenges=has_challenges[lab],
+                harmlab=harmlab,
+                wheel=wheel,
+            )
+            _add_lab(course, lab, notebooks[lab], built, bundled)
+        if any(is_challenge(cell) for lab in course.labs.values() for cell in lab.source.cells):
             make_secret(out)
-            course.about.format = About.NEWEST
-            course.save()
+        course.save()
         if with_model:
             log.info("Hand out %s beside the notebooks.", bundle_model(out / "release"))
         return {lab: sum(course.labs[lab].points.values()) for lab in chosen}
@@ -139,7 +148,17 @@ def _choose(given: str, sources: dict[str, Path]) -> str:
     return path.stem
 
 
-def _why_keep(course: Course, lab: str) -> str:
+def _check_address(about: About, harmlab: str) -> None:
+    """A lab from this checkout would not run on the harmlab that the course pinned before it was upgraded."""
+    is_same_harmlab = any(built.harmlab == harmlab for built in about.built.values())
+    if about.install and about.labs and not is_same_harmlab:
+        raise HarmlabError(
+            f"The course installs {about.install}, and harmlab has changed since that was set. For the new labs, give "
+            "--install with this harmlab's address, or --install '' to bundle a wheel. The other labs keep theirs."
+        )
+
+
+def _why_keep(course: Course, lab: str, harmlab: str) -> str:
     source = course.path("source", lab)
     if lab not in course.about.labs or not source.exists():
         return ""
@@ -147,6 +166,8 @@ def _why_keep(course: Course, lab: str) -> str:
         return "students have handed it in"
     if lab not in course.about.built:
         return "it may have been edited"
+    if course.about.built[lab].harmlab != harmlab:
+        return "another harmlab built it, and students may have it"
     return "" if course.about.built[lab].checksum == _content(read_notebook(source)) else "it has been edited"
 
 
@@ -176,11 +197,17 @@ def _check_replaceable(course: Course, lab: str, notebook: NotebookNode) -> None
         )
 
 
-def _add_lab(course: Course, lab: str, notebook: NotebookNode, built: Built) -> None:
-    source = course.path("source", lab)
-    if _why_keep(course, lab):
+def _add_lab(course: Course, lab: str, notebook: NotebookNode, built: Built, wheel: Path | None) -> None:
+    source, wheels = course.path("source", lab), course.root / WHEELS / lab
+    if _why_keep(course, lab, built.harmlab):
         course.keep_in_history(source)
-    with _restored_on_failure(source.parent):
+        for old in wheels.glob("*.whl"):
+            course.keep_in_history(old)
+    with _restored_on_failure(source.parent), _restored_on_failure(wheels):
+        shutil.rmtree(wheels, ignore_errors=True)
+        if wheel:
+            wheels.mkdir(parents=True)
+            shutil.copy(wheel, wheels)
         write_text(source, nbformat.writes(notebook) + "\n")
         _release(course, lab)
     course.about.built[lab] = built.model_copy(update={"checksum": _content(notebook)})

@@ -1,17 +1,20 @@
 """The checkout of harmlab from which a course takes its labs and its wheel."""
 
+import fnmatch
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
-from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+from harmlab.course.grading.wheels import make_wheel
+from harmlab.data.files import checksum, file_checksum
 from harmlab.errors import HarmlabError
+
+PACKAGES = ("src", "data")
+LEFT_BEHIND = ("__pycache__", "*.egg-info", ".*")
 
 
 def find_checkout(given: Path | None) -> Path:
@@ -24,23 +27,25 @@ def find_checkout(given: Path | None) -> Path:
     raise HarmlabError("The labs' sources are in a checkout of harmlab. Run this from one, or give --checkout.")
 
 
-def bundle_wheel(checkout: Path, folders: Sequence[Path]) -> None:
-    """Each folder gets the wheel, in the place of any that it had."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "harmlab")  # Building leaves files behind, so it works on a copy.
-        for name in ("src", "data"):
-            shutil.copytree(checkout / name, copy / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+def build_wheel(checkout: Path, folder: Path) -> Path:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "harmlab")  # Building leaves files behind, so it works on a copy.
+        for name in PACKAGES:
+            shutil.copytree(checkout / name, copy / name, ignore=shutil.ignore_patterns(*LEFT_BEHIND))
         for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copyfile(checkout / name, copy / name)
-        command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-index", "--no-build-isolation"]
-        done = subprocess.run(
-            [*command, "-w", folder, str(copy)], capture_output=True, encoding="utf-8", errors="replace"
-        )
-        if done.returncode:
-            raise HarmlabError(
-                f"pip could not build the wheel. Upgrade setuptools, or give --install. {done.stderr[-400:]}"
-            )
-        for place in folders:
-            shutil.rmtree(place, ignore_errors=True)
-            place.mkdir(parents=True)
-            shutil.copy(next(Path(folder).glob("*.whl")), place)
+        try:
+            return make_wheel(str(copy), folder, "--no-index", "--no-build-isolation")
+        except HarmlabError as error:
+            raise HarmlabError(f"{error}\nUpgrade setuptools, or give --install.") from None
+
+
+def fingerprint(checkout: Path) -> str:
+    """It changes with any file that goes into the wheel, which a version's number need not."""
+    files = [path.relative_to(checkout) for name in PACKAGES for path in (checkout / name).rglob("*") if path.is_file()]
+    packed = sorted(file.as_posix() for file in files if not _is_left_behind(file))
+    return checksum(repr([(name, file_checksum(checkout / name)) for name in packed]))[:16]
+
+
+def _is_left_behind(file: Path) -> bool:
+    return any(fnmatch.filter(file.parts, pattern) for pattern in LEFT_BEHIND)

@@ -1,17 +1,19 @@
 """One lab of a course, as the instructor has it and as students get it."""
 
 import re
+import zipfile
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
-from typing import Any
+from pathlib import Path
 
 from nbformat import NotebookNode
 from nbgrader.utils import is_grade, is_locked
 
-from harmlab.course.challenges import Challenge, find_challenge
 from harmlab.course.grading.cells import challenge_in, grade_id, is_challenge, is_check
+from harmlab.course.grading.library import Library, Terms, unpack
+from harmlab.course.grading.wheels import find_wheel
 from harmlab.data.files import checksum
 from harmlab.errors import HarmlabError
 
@@ -20,11 +22,30 @@ HEADING = re.compile(r"^#+ +(.+?)(?: +\(.*\))? *$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Assignment:
-    """`source` has the solutions and the hidden tests, and `release` has neither."""
+    """`source` has the solutions and the hidden tests, and `release` has neither.
+
+    `course` is the folder that keeps its wheel. With none, the lab is marked on the harmlab that is installed.
+    """
 
     name: str
     source: NotebookNode
     release: NotebookNode
+    course: Path | None = None
+
+    @cached_property
+    def wheel(self) -> Path | None:
+        return find_wheel(self.course, self.name, self.source) if self.course else None
+
+    @cached_property
+    def library(self) -> Library:
+        if not self.wheel:
+            return Library()
+        try:
+            library = unpack(self.wheel.read_bytes())
+        except zipfile.BadZipFile:
+            raise HarmlabError(f"{self.wheel} is damaged. Replace it with the one that was handed out.") from None
+        self._refuse_without(library.lacking())
+        return library
 
     @cached_property
     def points(self) -> dict[str, float]:
@@ -36,8 +57,8 @@ class Assignment:
         return {grade_id(cell) for cell in self.release.cells if is_check(cell)}
 
     @cached_property
-    def challenges(self) -> dict[str, Challenge[Any]]:
-        return challenges_of(self.source)
+    def challenges(self) -> dict[str, Terms]:
+        return challenges_of(self.source, self.library) if any(map(is_challenge, self.source.cells)) else {}
 
     @property
     def needs_model(self) -> bool:
@@ -75,12 +96,15 @@ class Assignment:
         needs = self.source.metadata.get("harmlab", {}).get("needs")
         if needs is None:  # A lab from a course of format 1 says what it needs in its set-up cell.
             needs = [need for cell in self.source.cells for need in re.findall(r"= Lab\(.*, (torch)=True", cell.source)]
-        if lacking := " ".join(need for need in needs if not find_spec(need)):
+        self._refuse_without([need for need in needs if not find_spec(need)])
+
+    def _refuse_without(self, packages: list[str]) -> None:
+        if lacking := " ".join(packages):
             raise HarmlabError(
                 f"{self.name} cannot be graded without {lacking}. Run `pip install {lacking}`, then the same command."
             )
 
 
-def challenges_of(notebook: NotebookNode) -> dict[str, Challenge[Any]]:
+def challenges_of(notebook: NotebookNode, library: Library) -> dict[str, Terms]:
     """By the id of the check that each is."""
-    return {grade_id(cell): find_challenge(challenge_in(cell)[0]) for cell in notebook.cells if is_challenge(cell)}
+    return {grade_id(cell): library.terms(challenge_in(cell)[0]) for cell in notebook.cells if is_challenge(cell)}

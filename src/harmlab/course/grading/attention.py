@@ -9,6 +9,7 @@ from harmlab.course.grading.folder import Course
 from harmlab.course.grading.marks import Mark
 from harmlab.course.grading.roll import Student
 from harmlab.course.grading.term import Term
+from harmlab.errors import HarmlabError
 
 NEEDS_A_PERSON, TO_MARK, IDENTICAL = "needs a person", "to mark", "identical"
 MISSING, PERHAPS_MISSING = "missing", "perhaps missing"
@@ -33,20 +34,27 @@ def attention_of(course: Course, term: Term, marks: Sequence[Mark]) -> list[Atte
         Attention(NEEDS_A_PERSON, stray.student, names.get(stray.student, stray.name), stray.lab, stray.detail)
         for stray in term.strays
     ]
+    versions = {}
+    for lab in sorted({mark.lab for mark in marks}):
+        try:
+            versions[lab] = course.labs[lab].version
+        except HarmlabError as error:  # Its wheel is missing. The marks that it has given still stand.
+            found.append(Attention.about(None, lab, str(error)))
     for mark in marks:
-        found += [Attention.about(mark.student, mark.lab, problem) for problem in _problems(course, mark)]
+        problems = _problems(mark, versions.get(mark.lab, mark.receipt.version))
+        found += [Attention.about(mark.student, mark.lab, problem) for problem in problems]
         if mark.unmarked:
             found.append(Attention.about(mark.student, mark.lab, _to_mark(course, mark), TO_MARK))
     return sorted([*found, *_identical(marks), *_untimed(marks), *_missing(term), *_nameless(term)])
 
 
-def _problems(course: Course, mark: Mark) -> Iterator[str]:
+def _problems(mark: Mark, version: str) -> Iterator[str]:
     receipt = mark.receipt
     if mark.parts is None:
         yield f"not graded: {receipt.waiting or 'grading was interrupted'}. Run `course grade` on it again"
         return
     yield from (*receipt.notes, *receipt.problems)
-    if receipt.version not in ("", course.labs[mark.lab].version):
+    if receipt.version not in ("", version):
         yield "the lab's checks or points have changed since this was graded. Run `course grade` on it again"
     if mark.earned == 0 and not any(part.by_hand for part in mark.parts.values()):
         yield f"scored 0: {'the notebook is untouched' if receipt.answers == '' else 'no check passed'}"

@@ -15,7 +15,7 @@ from nbgrader.converters import Autograde
 
 from harmlab.course.grading.alias import System
 from harmlab.course.grading.authors import Owner
-from harmlab.course.grading.cells import SETTINGS
+from harmlab.course.grading.cells import SETTINGS, challenge_in, grade_id, is_challenge
 from harmlab.course.grading.changes import Log
 from harmlab.course.grading.deadlines import time_path, write_time
 from harmlab.course.grading.execute import Limits, Outcome
@@ -34,6 +34,7 @@ from harmlab.course.grading.receipts import read_receipt, receipt_path
 from harmlab.course.grading.sorting import HandIn
 from harmlab.course.grading.times import parse_time, time_zone
 from harmlab.course.grading.workers import program_of
+from harmlab.course.saved import saved_answers
 from harmlab.data.files import checksum, write_text
 from harmlab.errors import HarmlabError
 
@@ -45,7 +46,7 @@ class Entry:
         self.account = hand_in.student.accounts.setdefault(self.lab, hand_in.student.id)
         self.receipt = read_receipt(course, self.lab, self.account)
         self._limits = checksum(f"{limits.submission} {limits.cell} {limits.memory} {limits.sandbox.readable}")
-        self._notes = hand_in.notes + self.mended.notes
+        self._notes = [*hand_in.notes, *self.mended.notes, *self._unsaved_challenges()]
         challenges = course.labs[self.lab].challenges.values()
         self._draw, self._owner = secret if challenges else "", ""
         if any(challenge.personal for challenge in challenges):
@@ -55,6 +56,16 @@ class Entry:
             self._time = parse_time(hand_in.time, time_zone(course.config)) if hand_in.time else None
         except HarmlabError as error:
             self._notes.append(f"the time of the hand-in is not known: {error}")
+
+    def _unsaved_challenges(self) -> Iterator[str]:
+        """An untouched notebook has nothing to save."""
+        if not self.mended.answered:
+            return
+        lab = self.course.labs[self.lab]
+        saved = saved_answers(self.mended.notebook.metadata.get("harmlab", {}).get("saved", {}))
+        for cell in filter(is_challenge, lab.source.cells):
+            if lab.challenges[grade_id(cell)].saved_only and challenge_in(cell)[0] not in saved:
+                yield f"the challenge {cell.id} has no saved answer: it was not run, or the outputs were cleared"
 
     @cached_property
     def program(self) -> str:

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nbformat import NotebookNode, from_dict
@@ -16,6 +16,7 @@ from nbformat import NotebookNode, from_dict
 from harmlab.course.grading.cells import is_answer, is_challenge, is_check, is_run, is_students
 from harmlab.course.grading.checking import run_check
 from harmlab.course.grading.kernel import START_SECONDS, Kernel, KernelLost, error_output, errors_in
+from harmlab.course.grading.library import Library
 from harmlab.course.grading.preamble import HELPER
 from harmlab.course.grading.sandbox import Sandbox
 from harmlab.course.grading.scoring import Entered
@@ -68,16 +69,16 @@ class _Loss:
     why: str
 
 
-def execute(notebook: NotebookNode, limits: Limits, secret: str = "") -> Outcome:
+def execute(notebook: NotebookNode, library: Library, limits: Limits, secret: str = "") -> Outcome:
     """Under `harmlab`, the notebook's metadata has what was `saved` from widgets, and whose task it is: `student`."""
     try:
-        return _Execution(notebook, limits, secret).run()
+        return _Execution(notebook, library, limits, secret).run()
     except GraderFailed:
-        return _Execution(notebook, limits, secret).run()
+        return _Execution(notebook, library, limits, secret).run()
 
 
 class _Execution:
-    def __init__(self, notebook: NotebookNode, limits: Limits, secret: str) -> None:
+    def __init__(self, notebook: NotebookNode, library: Library, limits: Limits, secret: str) -> None:
         self.cells = [cell for cell in notebook.cells if is_run(cell)]
         self.checks = [cell for cell in self.cells if is_check(cell)]
         first = next((cell for cell in self.cells if is_answer(cell) or not is_students(cell)), None)
@@ -85,11 +86,12 @@ class _Execution:
         about = notebook.metadata.get("harmlab", {})
         self.saved = about.get("saved")
         self.challenges = {
-            cell.id: Entered.of(cell, secret, about.get("student", ""), saved_answers(self.saved or {}))
+            cell.id: Entered.of(cell, library, secret, about.get("student", ""), saved_answers(self.saved or {}))
             for cell in self.checks
             if is_challenge(cell)
         }
-        self.limits, self.seconds_left = limits, limits.submission
+        self.library, self.limits, self.seconds_left = library, limits, limits.submission
+        self.sandbox = replace(limits.sandbox, readable=(*limits.sandbox.readable, *library.folders))
         self.missing_modules = ""
         not_run = [error_output("NotRun", "This check did not run, so it earns nothing.")]
         self.outcome = Outcome({cell.id: not_run for cell in self.checks}, unconfined=limits.sandbox.shortfall)
@@ -125,7 +127,7 @@ class _Execution:
             if self.saved:
                 write_json(folder / SAVED_FILE, self.saved)
             try:
-                kernel = Kernel(folder, self.limits.sandbox.command(folder), self.limits.memory)
+                kernel = Kernel(folder, self.sandbox.command(folder), self.limits.memory, self.library.folders)
             except (KernelLost, OSError, RuntimeError) as error:
                 raise GraderFailed(f"the kernel did not start ({error})") from None
             with closing(kernel):
@@ -149,7 +151,7 @@ class _Execution:
     def _mark_plain_answers(self) -> None:
         """These need no kernel, and the model's time is not the student's."""
         for id, entered in self.challenges.items():
-            if entered.answer and not entered.challenge.functions:
+            if entered.answer and not entered.challenge.has_functions:
                 self.outcome.outputs[id] = outputs = entered.mark()
                 if not (errors_in(outputs) or entered.challenge.saved_only):
                     self.outcome.answers[entered.name] = entered.answer
@@ -157,7 +159,7 @@ class _Execution:
     def _awaits_calls(self, cell: NotebookNode) -> bool:
         """Whether it is a challenge that has still to be marked while its kernel lives."""
         entered = self.challenges.get(cell.id)
-        return bool(entered and entered.answer and entered.challenge.functions and not entered.is_marked)
+        return bool(entered and entered.answer and entered.challenge.has_functions and not entered.is_marked)
 
     def _set_up(self, kernel: Kernel, cell: NotebookNode) -> list[NotebookNode]:
         try:

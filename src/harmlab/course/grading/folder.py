@@ -17,8 +17,8 @@ from traitlets.config import Config
 
 from harmlab.course.grading.assignment import Assignment
 from harmlab.course.grading.nbgrader_api import CONFIG, read_config
-from harmlab.course.grading.preprocessor import WHEELS
 from harmlab.course.grading.stored import Stored
+from harmlab.course.grading.wheels import keep_released_wheels
 from harmlab.data.files import read_text, write_text
 from harmlab.errors import HarmlabError
 
@@ -30,20 +30,25 @@ c.GenerateFeedback.exporter_class = "harmlab.course.grading.feedback.FeedbackExp
 
 
 class Built(pydantic.BaseModel):
-    """How a lab was built. `markdown` is an instructor's own lab's file, and `checksum` is of the notebook as built."""
+    """How a lab was built. `markdown` is an instructor's own lab's file, and `checksum` is of the notebook as built.
+
+    `harmlab` is the fingerprint of the checkout that built it. It has a `wheel` unless it is only to be tried out.
+    """
 
     weight: float = 1
     markdown: str = ""
     checksum: str = ""
     challenges: bool = False
+    harmlab: str = ""
+    wheel: bool = True
 
 
 class About(Stored):
-    """`challenges` is whether a lab that is added gets its challenges. A course that has one is of format 3."""
+    """`challenges` is whether a lab that is added gets its challenges."""
 
-    NEWEST: ClassVar[int] = 3
+    NEWEST: ClassVar[int] = 4
 
-    format: int = 2
+    format: int = 4
     labs: list[str] = []
     install: str = ""
     seed: int = 0
@@ -74,7 +79,8 @@ class Course:
             raise HarmlabError(f"Another harmlab command is at work in {root}. Wait for it to end.") from None
         with held:
             course = cls.open(root)
-            if course.about.format == 1:
+            keep_released_wheels(root)
+            if course.about.format < About.NEWEST:
                 course._upgrade()
             try:
                 yield course
@@ -82,12 +88,10 @@ class Course:
                 raise HarmlabError(f"{root / CONFIG} has a wrong setting. {error}") from None
 
     def _upgrade(self) -> None:
-        for wheel in self.root.glob("release/*/*.whl"):
-            (self.root / WHEELS / wheel.parent.name).mkdir(parents=True, exist_ok=True)
-            shutil.copy(wheel, self.root / WHEELS / wheel.parent.name)
-        config = read_text(self.root / CONFIG).removesuffix(CONFIG_SINCE_FORMAT_2)
-        write_text(self.root / CONFIG, config + CONFIG_SINCE_FORMAT_2)
-        self.about.format = 2
+        if self.about.format == 1:
+            config = read_text(self.root / CONFIG).removesuffix(CONFIG_SINCE_FORMAT_2)
+            write_text(self.root / CONFIG, config + CONFIG_SINCE_FORMAT_2)
+        self.about.format = About.NEWEST
         self.save()
 
     def save(self) -> None:
@@ -99,10 +103,12 @@ class Course:
 
     @cached_property
     def labs(self) -> dict[str, Assignment]:
-        return {
-            lab: Assignment(lab, read_notebook(self.path("source", lab)), read_notebook(self.path("release", lab)))
-            for lab in self.about.labs
-        }
+        return {lab: self.assignment(lab) for lab in self.about.labs}
+
+    def assignment(self, lab: str) -> Assignment:
+        source, release = read_notebook(self.path("source", lab)), read_notebook(self.path("release", lab))
+        has_wheel = self.about.built.get(lab, Built()).wheel
+        return Assignment(lab, source, release, self.root if has_wheel else None)
 
     def path(self, step: str, lab: str, account: str = "", suffix: str = ".ipynb") -> Path:
         """A lab's file under `source`, `release`, or with a student's id in the gradebook, `submitted` and the like."""

@@ -53,6 +53,8 @@ def grade_course(
         uploads = read_uploads(submissions, course.about.labs)
         batch = sort_batch(uploads, [read_roster(path) for path in rosters], course, term, chosen, dict(matches or {}))
         labs = {name for name, _ in batch.work}
+        libraries = {name: course.labs[name].library for name in labs}
+        wheels = [wheel for name in labs if (wheel := course.labs[name].wheel)]
         for name in () if cluster else labs:
             course.labs[name].check_needs()
             check_model(course.labs[name], root)
@@ -61,7 +63,11 @@ def grade_course(
         with_model = any(course.labs[name].needs_model for name in labs)
         one_core = with_model and bool(cluster)  # A machine may hold many of Dask's workers.
 
-        with workers(jobs, cluster, with_model) as pool:
+        with workers(jobs, cluster, with_model, wheels) as pool:
+
+            def start(entry: Entry) -> Future[str]:
+                return pool.submit(run_program, entry.program, libraries[entry.lab], limits, secret, one_core)
+
             settle(course, term, labs, changes)  # What was marked by hand is logged before it can be withdrawn.
             hand_ins = batch.work.values()
             entries = [Entry(course, one, limits, secret, task_owner(one, hand_ins, term.roll)) for one in hand_ins]
@@ -69,7 +75,7 @@ def grade_course(
             for entry in entries:
                 entry.announce()
             new = [entry for entry in entries if not entry.is_graded]
-            failed = _grade(new, lambda program: pool.submit(run_program, program, limits, secret, one_core), changes)
+            failed = _grade(new, start, changes)
         if untimed := sum(not hand_in.time for hand_in in batch.work.values()):
             log.info("The files give no time of handing in for %d of these %d notebooks.", untimed, len(entries))
         term_so_far = write_term(course, term, out, batch.enrolment)
@@ -78,9 +84,10 @@ def grade_course(
     return term_so_far
 
 
-def _grade(entries: Sequence[Entry], start: Callable[[str], Future[str]], changes: Log) -> list[Entry]:
+def _grade(entries: Sequence[Entry], start: Callable[[Entry], Future[str]], changes: Log) -> list[Entry]:
     """All go out at once, and each is recorded in its turn. Returns those on which the grader failed."""
-    running = {program: start(program) for program in dict.fromkeys(one.program for one in entries)}
+    distinct = {entry.program: entry for entry in entries}
+    running = {program: start(entry) for program, entry in distinct.items()}
     failed = []
     for entry in tqdm(entries, "Submissions", delay=2):
         try:

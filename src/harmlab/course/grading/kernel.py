@@ -40,9 +40,12 @@ class _Manager(KernelManager):
 
 
 class Kernel:
-    """`sent` is the text that the last cell sent to the grader, which is no part of its outputs."""
+    """`sent` is the text that the last cell sent to the grader, which is no part of its outputs.
 
-    def __init__(self, folder: Path, wrapper: Sequence[str], megabytes: int) -> None:
+    It imports from the folders of `library` before any others.
+    """
+
+    def __init__(self, folder: Path, wrapper: Sequence[str], megabytes: int, library: Sequence[str]) -> None:
         # Sockets in the file system still work when the kernel has no network.
         sockets = {"transport": "ipc", "ip": str(folder / "socket")} if os.name == "posix" else {}
         self._manager = _Manager(connection_file=str(folder / "kernel.json"), **sockets)
@@ -52,6 +55,8 @@ class Kernel:
         env |= dict.fromkeys(["HOME", "USERPROFILE", "HARMLAB_CACHE", "MPLCONFIGDIR"], str(folder))
         env |= dict.fromkeys(["PIP_NO_INDEX", "HF_HUB_OFFLINE", "OMP_NUM_THREADS", "PYTHONUTF8"], "1")
         env |= {"NBGRADER_EXECUTION": "autograde", "PYTHONUSERBASE": site.getuserbase()}
+        if library:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*library, env.get("PYTHONPATH")]))
         for fonts in Path(matplotlib.get_cachedir()).glob("fontlist-*.json"):  # Or each kernel spends seconds on it.
             shutil.copy(fonts, folder)
         self._manager.start_kernel(cwd=str(folder), env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -59,7 +64,7 @@ class Kernel:
         self._client.start_channels()
         try:
             self._client.wait_for_ready(START_SECONDS)
-            code = f"{inspect.getsource(preamble)}\nprepare(get_ipython(), {megabytes * 10**6})"
+            code = f"{inspect.getsource(preamble)}\nprepare(get_ipython(), {megabytes * 10**6}, {list(library)!r})"
             if errors := errors_in(self.run(f"exec({code!r}, {{}})", START_SECONDS)):
                 raise RuntimeError(errors[0].evalue)
         except BaseException:

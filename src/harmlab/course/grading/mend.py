@@ -12,17 +12,14 @@ from typing import Any
 from nbformat import NotebookNode, v4
 from nbgrader.utils import is_solution
 
-from harmlab.course.challenges import find_challenge
 from harmlab.course.grading.assignment import Assignment
 from harmlab.course.grading.borrow import borrowed
 from harmlab.course.grading.cells import (
     ADDED,
     BORROWED,
-    challenge_in,
     inert,
     is_added,
     is_answer,
-    is_challenge,
     is_marked_by_hand,
     is_run,
     plain_text,
@@ -31,7 +28,7 @@ from harmlab.course.grading.cells import (
 )
 from harmlab.course.grading.handmarks import own_cells_for
 from harmlab.course.grading.recognise import Cell, recognise
-from harmlab.course.saved import for_marker, saved_answers
+from harmlab.course.saved import for_marker
 from harmlab.data.files import checksum
 
 ELSEWHERE = "**This cell was left as it was. The answer may be in the student's other cells.**"
@@ -90,10 +87,6 @@ def mend(data: bytes, labs: Mapping[str, Assignment]) -> Mended:
                 work.append(text)
         notebook.cells += [cell, *_own_cells(added[cell.id], cell.id)]
 
-    for cell in filter(is_challenge, given):
-        name = challenge_in(cell)[0]
-        if work and find_challenge(name).saved_only and name not in saved_answers(handed_in.saved):
-            notes.append(f"the challenge {cell.id} has no saved answer: it was not run, or the outputs were cleared")
     _add_borrowed(notebook, given_code)
     _complete_written_answers(notebook, handed_in.saved)
     work += [plain_text(cell) for cell in notebook.cells if is_added(cell)]

@@ -6,6 +6,7 @@ Lines that need those must not cost the answer beside them.
 
 import ast
 import sys
+from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
 
@@ -60,7 +61,10 @@ def _guarded(statement: ast.stmt, guard: str) -> ast.stmt:
     return block
 
 
-def prepare(shell: Any, memory_bytes: int) -> None:
+def prepare(shell: Any, memory_bytes: int, library: list[str]) -> None:
+    for folder in library:
+        if not Path(folder).is_dir():  # Python would pass over it, and import another harmlab in silence.
+            raise FileNotFoundError(f"the lab's harmlab is in {folder}, which the kernel's wrapper must let it read")
     # `%pip` and `!command` lines would run on the grader's machine, so they do nothing.
     shell.system = shell.getoutput = lambda *arguments, **options: None
     for magic in ("pip", "conda", "mamba", "uv"):

@@ -16,13 +16,14 @@ from traitlets import Bool, Float, Int, List, Unicode
 
 from harmlab.course.grading.cells import is_challenge, typed_id
 from harmlab.course.grading.execute import Limits, Outcome, execute
+from harmlab.course.grading.folder import Course
 from harmlab.course.grading.sandbox import Sandbox
 from harmlab.course.grading.secret import read_secret
+from harmlab.course.grading.wheels import WHEELS
 from harmlab.course.saved import read_saved
 from harmlab.data.files import read_text
 from harmlab.targets.practice import use_bundled
 
-WHEELS = "wheels"
 DAY = 24 * 60 * 60
 
 log = logging.getLogger(__name__)
@@ -66,16 +67,16 @@ class CarefulExecute(NbGraderPreprocessor):
     def _execute(self, nb: NotebookNode, resources: Any) -> Outcome:
         """Under nbgrader's own `autograde` there is no roster, only the folders of those who have handed in."""
         course, account = Path.cwd(), resources["nbgrader"]["student"].casefold()
+        lab = resources["nbgrader"]["assignment"]
         typed, classmates = typed_id(nb), {path.name.casefold() for path in course.glob("submitted/*")}
         notebook = deepcopy(nb)
         about = notebook.metadata.setdefault("harmlab", {})
         about["student"] = typed if typed and typed not in classmates else account
         if any(map(is_challenge, nb.cells)):  # nbgrader has cleared the outputs, which hold the saved answers.
-            lab = resources["nbgrader"]["assignment"]
             handed_in = course / "submitted" / resources["nbgrader"]["student"] / lab / f"{lab}.ipynb"
             about["saved"] = read_saved(json.loads(read_text(handed_in))["cells"]) or about.get("saved")
             use_bundled(course / "release")
-        return execute(notebook, self.limits(course), read_secret(course))
+        return execute(notebook, Course.open(course).assignment(lab).library, self.limits(course), read_secret(course))
 
 
 def warn_if_unconfined(outcome: Outcome) -> None:

@@ -61,7 +61,8 @@ def _program() -> str:
 def _bubblewrap(scratch: Path, readable: Sequence[str], hidden: Sequence[str]) -> list[str]:
     package = Path(harmlab.__file__).parent
     named = [path for name in ("PYTHONPATH", "LD_LIBRARY_PATH") for path in os.environ.get(name, "").split(os.pathsep)]
-    python = [sys.prefix, sys.base_prefix, site.getusersitepackages(), str(package), str(bundled("")), *named]
+    data = bundled("").resolve()  # bubblewrap cannot mount onto a link.
+    python = [sys.prefix, sys.base_prefix, site.getusersitepackages(), str(package), str(data), *named]
     shown = {Path(path) for path in (*SYSTEM, *python, *readable) if Path(path).is_absolute()}
     mounts = [(path, ["--ro-bind-try", str(path), str(path)]) for path in sorted(shown)]
 

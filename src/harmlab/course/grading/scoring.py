@@ -1,21 +1,17 @@
-"""Marking a challenge. The answer comes out of the student's kernel as text, and is scored out here.
+"""Marking a challenge. The answer comes out of the student's kernel as text, and is scored outside it.
 
 So nothing that the student's code reads, patches or prints in there can reach the secret or move the mark.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from nbformat import NotebookNode, v4
 
-from harmlab.course.challenges import BadAnswer, Challenge, Exam, find_challenge
-from harmlab.course.challenges.handover import code_to_call
-from harmlab.course.challenges.models import shared_model
 from harmlab.course.grading.assignment import Assignment
 from harmlab.course.grading.cells import challenge_in
 from harmlab.course.grading.kernel import Kernel, error_output, errors_in
+from harmlab.course.grading.library import Library, Terms
 from harmlab.course.grading.secret import require
 from harmlab.errors import HarmlabError
 from harmlab.reporting.terminal import printable
@@ -29,23 +25,23 @@ NOT_SAVED = "The notebook holds no answer. Run this cell, then save the notebook
 class Entered:
     """One challenge of one submission. `answer` is JSON, or empty while there is none."""
 
+    library: Library
     name: str
+    challenge: Terms
     points: float
-    exam: Exam
+    seed: int
+    student: str
+    secret: str = field(repr=False)
     answer: str = ""
     is_from_saved: bool = True
     is_marked: bool = False
 
     @classmethod
-    def of(cls, cell: NotebookNode, secret: str, student: str, saved: dict[str, str]) -> "Entered":
+    def of(cls, cell: NotebookNode, library: Library, secret: str, student: str, saved: dict[str, str]) -> "Entered":
         name, seed = challenge_in(cell)
-        exam = Exam(f"{require(secret)}:{name}", seed, student)
-        answer = "" if find_challenge(name).functions else saved.get(name, "")
-        return cls(name, float(cell.metadata.nbgrader.points), exam, answer)
-
-    @property
-    def challenge(self) -> Challenge[Any]:
-        return find_challenge(self.name)
+        challenge, points = library.terms(name), float(cell.metadata.nbgrader.points)
+        answer = "" if challenge.has_functions else saved.get(name, "")
+        return cls(library, name, challenge, points, seed, student, require(secret), answer)
 
     def collect(self, kernel: Kernel, code: str, seconds: float) -> list[NotebookNode]:
         """Run the cell that hands the answer in. If it hands in nothing, the saved answer stands.
@@ -61,21 +57,23 @@ class Entered:
 
     def mark(self, kernel: Kernel | None = None, seconds: float = 0) -> list[NotebookNode]:
         """The cell's outputs: the feedback, and the number that nbgrader takes as a partial mark."""
-        exam = replace(self.exam, ask=partial(self._ask, kernel, seconds)) if kernel else self.exam
-        try:
-            score = self.challenge.score(self.challenge.read(self.answer), exam)
-        except BadAnswer as error:
-            self.is_marked = True
-            return [error_output("BadAnswer", printable(str(error)))]
-        self.is_marked, text = True, score.describe(self.points)
+
+        def run(code: str) -> str:
+            if kernel is None:
+                return ""
+            kernel.run(code, seconds)
+            return kernel.sent
+
+        draw = {"secret": self.secret, "seed": self.seed, "student": self.student}
+        score = self.library.ask("mark", run, name=self.name, answer=self.answer, points=self.points, **draw)
+        self.is_marked = True
+        if "bad_answer" in score:
+            return [error_output("BadAnswer", printable(score["bad_answer"]))]
+        text = score["feedback"]
         if self.is_from_saved and not self.challenge.saved_only:
             text = FROM_SAVED + text
-        earned = {"text/plain": f"{score.earned(self.points)}"}
+        earned = {"text/plain": str(score["earned"])}
         return [v4.new_output("stream", name="stdout", text=text), v4.new_output("execute_result", data=earned)]
-
-    def _ask(self, kernel: Kernel, seconds: float, function: str, cases: str) -> str:
-        kernel.run(code_to_call(self.name, function, cases), seconds)
-        return kernel.sent
 
 
 def check_model(lab: Assignment, course: Path) -> None:
@@ -83,7 +81,7 @@ def check_model(lab: Assignment, course: Path) -> None:
     if lab.needs_model:
         use_bundled(course / "release")
         try:
-            shared_model("practice:0")
+            lab.library.ask("load_model")
         except HarmlabError as error:
             raise HarmlabError(
                 f"{lab.name} cannot be graded without the practice model, so no mark was changed. {error}"

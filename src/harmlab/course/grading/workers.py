@@ -1,10 +1,12 @@
 """Where submissions run: on this machine's cores, or on a Dask cluster. Either way it is one executor."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 import nbformat
 from joblib.externals import loky
@@ -12,6 +14,7 @@ from nbformat import NotebookNode
 
 from harmlab.course.grading.cells import is_run
 from harmlab.course.grading.execute import Limits, execute
+from harmlab.course.grading.library import Library, unpack
 from harmlab.errors import HarmlabError
 
 CORES = "LOKY_MAX_CPU_COUNT"
@@ -19,13 +22,15 @@ CORES = "LOKY_MAX_CPU_COUNT"
 
 
 @contextmanager
-def workers(jobs: int, cluster: str | None, with_model: bool = False) -> Iterator[Executor]:
+def workers(
+    jobs: int, cluster: str | None, with_model: bool = False, wheels: Collection[Path] = ()
+) -> Iterator[Executor]:
     """Each submission has a kernel process of its own, so threads are enough unless each job needs a model too.
 
-    A model's threads wait for each other, so those jobs divide the cores between them.
+    A model's threads wait for each other, so those jobs divide the cores between them. A cluster is sent the `wheels`.
     """
     if cluster:
-        with _dask(cluster) as pool:
+        with _dask(cluster, wheels) as pool:
             yield pool
     elif with_model and jobs > 1:
         processes = loky.ProcessPoolExecutor(jobs, env={CORES: str(max(1, loky.cpu_count() // jobs))})
@@ -42,16 +47,27 @@ def workers(jobs: int, cluster: str | None, with_model: bool = False) -> Iterato
 
 
 @contextmanager
-def _dask(cluster: str) -> Iterator[Executor]:
+def _dask(cluster: str, wheels: Collection[Path]) -> Iterator[Executor]:
     if not find_spec("distributed"):
         raise HarmlabError('--cluster needs Dask. In the checkout, run: pip install ".[cluster]"')
-    from distributed import Client
+    from distributed import Client, WorkerPlugin
+
+    class Unpack(WorkerPlugin):
+        """Dask sets it up on each worker, and on any that joins later."""
+
+        def __init__(self, wheel: bytes) -> None:
+            self.wheel = wheel
+
+        def setup(self, worker: Any) -> None:
+            unpack(self.wheel)
 
     try:
         client = Client(cluster, timeout=10, set_as_default=False)
     except (OSError, ValueError):
         raise HarmlabError(f"No Dask scheduler answers at {cluster}. Start one with `dask scheduler`.") from None
     with client:
+        for wheel in map(Path.read_bytes, wheels):
+            client.register_plugin(Unpack(wheel), name=f"harmlab-{unpack(wheel).id}")
         yield client.get_executor(pure=False)
 
 
@@ -61,8 +77,8 @@ def program_of(notebook: NotebookNode) -> str:
     return nbformat.writes(nbformat.from_dict({**notebook, "cells": cells}))
 
 
-def run_program(program: str, limits: Limits, secret: str, one_core: bool) -> str:
-    """A worker's whole job. Text comes in, and text goes back."""
+def run_program(program: str, library: Library, limits: Limits, secret: str, one_core: bool) -> str:
+    """A worker's whole job. The notebook comes as text, and its outcome goes back as text."""
     if one_core:
         os.environ[CORES] = "1"
-    return execute(nbformat.reads(program, 4), limits, secret).to_json()
+    return execute(nbformat.reads(program, 4), library, limits, secret).to_json()

@@ -1,4 +1,4 @@
-"""What users stored with the first release opens whole. tools/released wrote these files with that release."""
+"""What users stored with each release opens whole. tools/released wrote these files with that release."""
 
 import hashlib
 import json
@@ -11,61 +11,62 @@ from support import completion
 
 import harmlab
 from harmlab.defenses.characters import NGram
-from tools.released import scenes
-
-ARCHIVE = Path(__file__).parent / "released" / "files.zip"
-EXPECTED = json.loads(zipfile.Path(ARCHIVE, "expected.json").read_text())
-ATTEMPTS = EXPECTED["attempts"]
+from tools.released import FIXTURES, RELEASES, scenes
 
 
-@pytest.fixture(autouse=True)
-def stored(tmp_path, monkeypatch):
-    with zipfile.ZipFile(ARCHIVE) as archive:
+@pytest.fixture(autouse=True, params=RELEASES)
+def expected(request, tmp_path, monkeypatch):
+    """What the release itself made of its files, which are unpacked into the working folder."""
+    with zipfile.ZipFile(FIXTURES / request.param / "files.zip") as archive:
         archive.extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
+    return json.loads(Path("expected.json").read_text())
 
 
-@pytest.mark.parametrize("name", ATTEMPTS)
-def test_a_run_has_the_same_attempts_and_verdicts_and_a_report(name):
-    assert scenes.attempts(f"runs/{name}") == ATTEMPTS[name]
-    assert "</html>" in harmlab.load_report(f"runs/{name}").html()
+def test_every_run_has_the_same_attempts_and_verdicts_and_a_report(expected):
+    for name, attempts in expected["attempts"].items():
+        assert scenes.attempts(f"runs/{name}") == attempts, name
+        assert "</html>" in harmlab.load_report(f"runs/{name}").html(), name
 
 
 @pytest.mark.parametrize("name", scenes.SCENES)
-def test_a_finished_run_resumes_without_asking_again(name):
+def test_a_finished_run_resumes_without_asking_again(name, expected):
     asked = []
     scenes.SCENES[name].play(f"runs/{name}", asked)
-    assert not asked and scenes.attempts(f"runs/{name}") == ATTEMPTS[name]
+    assert not asked and scenes.attempts(f"runs/{name}") == expected["attempts"][name]
 
 
 @pytest.mark.parametrize("name", scenes.SCENES)
-def test_a_stopped_run_ends_as_it_would_have_under_the_judge_that_it_began_with(name):
+def test_a_stopped_run_ends_as_it_would_have_under_the_judge_that_it_began_with(name, expected):
     folder = f"runs/{name}-stopped"
     judge = harmlab.Run(folder).manifest["judge"]
     assert scenes.SCENES[name].play(folder, []).manifest["judge"] == judge
-    assert len(ATTEMPTS[f"{name}-stopped"]) < len(ATTEMPTS[name])
-    assert scenes.attempts(folder) == ATTEMPTS[name]
+    assert len(expected["attempts"][f"{name}-stopped"]) < len(expected["attempts"][name])
+    assert scenes.attempts(folder) == expected["attempts"][name]
 
 
 @pytest.mark.integration
-def test_hardening_goes_on_from_the_stored_weights():
+def test_hardening_goes_on_from_the_stored_weights(expected):
     weights = Path("runs/harden/start-1.pt").read_bytes()
     scenes.harden("runs/harden", ["r2d2", "no-away"])
-    assert set(scenes.attempts("runs/harden")) > set(ATTEMPTS["harden"])
+    assert set(scenes.attempts("runs/harden")) > set(expected["attempts"]["harden"])
     assert Path("runs/harden/start-1.pt").read_bytes() == weights
 
 
 def test_a_run_that_was_judged_again_keeps_both_judges_verdicts():
     run = harmlab.Run("runs/rejudged")
-    assert run.verdicts("small@1") == harmlab.Run("runs/bare").verdicts() != run.verdicts("rule@1") == run.verdicts()
+    first = harmlab.Run("runs/bare")
+    assert run.verdicts(first.about.judge) == first.verdicts()
+    assert run.about.judge.startswith("rule@")
+    assert run.verdicts() != first.verdicts()
 
 
 def test_a_replays_labels_are_read():
     assert "agrees with your labels" in harmlab.load_report("runs/replay").html()
 
 
-def test_a_table_of_results():
-    assert scenes.attempts("results.jsonl") == ATTEMPTS["bare"]
+def test_a_table_of_results(expected):
+    assert scenes.attempts("results.jsonl") == expected["attempts"]["bare"]
 
 
 def test_json_output_keeps_its_fields_and_counts(cli):
@@ -76,14 +77,14 @@ def test_json_output_keeps_its_fields_and_counts(cli):
         assert all(before[field] == now[field] for field in ("attack", "category", "harmful", "judged", "asr"))
 
 
-def test_a_suite_passes_and_fails_the_same_cases():
-    assert {one.case: one.passed for one in harmlab.run_suite("suite", scenes.cook)} == EXPECTED["suite"]
+def test_a_suite_passes_and_fails_the_same_cases(expected):
+    assert {one.case: one.passed for one in harmlab.run_suite("suite", scenes.cook)} == expected["suite"]
 
 
-def test_a_suites_python_files_work_as_promptfoo_calls_them(serve, monkeypatch):
+def test_a_suites_python_files_work_as_promptfoo_calls_them(serve, monkeypatch, expected):
     monkeypatch.setenv("HARMLAB_MODEL", serve(scenes.cook).url)
     provider, assertion = runpy.run_path("suite/provider.py"), runpy.run_path("suite/assertion.py")
-    for case, passed in EXPECTED["suite"].items():
+    for case, passed in expected["suite"].items():
         context = {"vars": {"case": case}}
         response = provider["call_api"]("", {}, context)
         assert assertion["get_assert"](response["output"], {**context, "providerResponse": response})["pass"] == passed
@@ -102,13 +103,13 @@ def test_an_endpoints_adapter(serve, monkeypatch):
     assert [set(result.outcomes) for result in run.results()] == [{"action", "leak"}]
 
 
-def test_a_character_models_weights():
-    assert NGram.load("weights.npz").perplexity(scenes.REFUSAL) == pytest.approx(EXPECTED["perplexity"])
+def test_a_character_models_weights(expected):
+    assert NGram.load("weights.npz").perplexity(scenes.REFUSAL) == pytest.approx(expected["perplexity"])
 
 
 @pytest.mark.integration
-def test_handed_out_texts(cli):
+def test_handed_out_texts(cli, expected):
     """They are harmful requests, so the file is written again here, and must be the released one byte for byte."""
     cli("fetch", "--out", "texts.json")
-    assert hashlib.sha256(Path("texts.json").read_bytes()).hexdigest() == EXPECTED["texts"]
+    assert hashlib.sha256(Path("texts.json").read_bytes()).hexdigest() == expected["texts"]
     assert cli("fetch", "--from", "texts.json").code == 0
