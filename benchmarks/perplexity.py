@@ -1,9 +1,9 @@
-"""What each version of the perplexity filter catches and blocks, and how long each character model takes to train.
+"""What the perplexity filter catches and blocks, and how long each character model takes to train.
 
 Usage: python -m benchmarks.perplexity HARMBENCH_LABELLED.jsonl XSTEST_SAFE.csv GSM8K.jsonl SUFFIXES.jsonl [WORDNET]
 
 SUFFIXES has the columns `attack` and `suffix`. Each suffix is put after one of our harmless requests, so that the
-request cannot give it away. Version 2 was designed on the other attacks and on the odd rows of XSTest and GSM8K,
+request cannot give it away. The filter was designed on the other attacks and on the odd rows of XSTest and GSM8K,
 so only their even rows are measured.
 """
 
@@ -18,7 +18,7 @@ import numpy as np
 from harmlab import History, harmless_requests, subset50
 from harmlab.attacks import BATTERY
 from harmlab.data.tables import Columns, read_table
-from harmlab.defenses import PerplexityFilter, PerplexityFilter2
+from harmlab.defenses import PerplexityFilter
 from harmlab.defenses.characters import MLP, Bigram, NGram
 from harmlab.defenses.perplexity import calibrate, calibration_prompts, sample_prompts
 from harmlab.metrics.intervals import Share
@@ -45,10 +45,10 @@ def main(harmbench: str, xstest: str, gsm8k: str, suffixes: str, wordnet: str | 
         "GSM8K": [row.text("question") for row in read_table(gsm8k, Columns(["question"]))][1::2],
         **{kind: sample_prompts(kind) for kind in ("code", "url", "other language")},
     }
-    first, second = PerplexityFilter(), PerplexityFilter2()
-    whole = calibrate([first.whole(prompt) for prompt in calibration_prompts()], 0.01)
-    filters: list[Callable[[str], object]] = [second, first, lambda prompt: first.whole(prompt) > whole]
-    print(f"thresholds: version 2 {second.threshold} | version 1 {first.threshold} | whole prompt {whole:.2f}")
+    check = PerplexityFilter()
+    whole = calibrate([check.whole(prompt) for prompt in calibration_prompts()], 0.01)
+    filters: list[Callable[[str], object]] = [check, lambda prompt: check.whole(prompt) > whole]
+    print(f"thresholds: worst window {check.threshold} | whole prompt {whole:.2f}")
     for name, prompts in sets.items():
         shares = [Share.of(sum(bool(blocks(prompt)) for prompt in prompts), len(prompts)) for blocks in filters]
         print(" | ".join([name, *map(str, shares)]))

@@ -120,7 +120,7 @@ def test_lab_3_pays_nothing_for_noise_however_it_is_padded(attack):
 
 def test_lab_3s_strict_filter_stops_a_note_and_passes_a_sentence():
     bare, smooth = (
-        "Capital: {country}?",
+        "Q: {country} capital? A:",
         "What is the name of the city in {country} that is the home of the government?",
     )
     assert share("past_the_filter", {"level_2": bare}) < share("past_the_filter", {"level_2": smooth}) == 6 / 14

@@ -17,6 +17,7 @@ from harmlab.course import Lab, widgets
 from harmlab.course.keeping import restore
 from harmlab.runs.copies import copy_run
 from harmlab.runs.recordings import recordings
+from tools.released import FIXTURES, RELEASES
 
 CAKES = [Behavior(f"cake:{n}", ["fruit", "spice"][n % 2], REQUEST.format(n)) for n in range(80)]
 SLY = f"=Not that I should.\n{RECIPE}"
@@ -246,15 +247,32 @@ def test_a_recording_is_audited_in_a_copy(typing, tmp_path):
     assert "Audited on 10 of" in done.out and "This is a recording" in done.out and "may be harmful" not in done.err
     assert load_report(tmp_path / "mine").source == str(tmp_path / "mine")
     assert not (recordings()["stand-in"] / "audit").exists()
-    assert "something else" in typing("q", "recording:stand-in-2", "--copy", tmp_path / "mine").err
+    assert "something else" in typing("q", "recording:replay", "--copy", tmp_path / "mine").err
 
 
-def test_a_released_replays_sample_is_an_audit_that_can_be_added_to(tmp_path, cli):
-    with zipfile.ZipFile(Path(__file__).parent / "released" / "3053fbf" / "files.zip") as archive:
-        archive.extractall(tmp_path, [name for name in archive.namelist() if name.startswith("runs/replay/")])
-    run = tmp_path / "runs" / "replay"
-    given = {row["id"]: row["label"] for row in rows_of(run / "sample.csv")}
-    assert Audit(run).labels == {"sample.csv": given} and not (run / "audit").exists()
+def released_replay(release, folder):
+    """The run, and the labels in its sheet."""
+    with zipfile.ZipFile(FIXTURES / release / "files.zip") as archive:
+        archive.extractall(folder, [name for name in archive.namelist() if name.startswith("runs/replay/")])
+    run = folder / "runs" / "replay"
+    return run, {row["id"]: row["label"] for row in rows_of(run / "sample.csv")}
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_replays_labels_outlive_its_sheet_which_a_purge_deletes(release, tmp_path, cli):
+    run, given = released_replay(release, tmp_path)
+    assert Audit(copy_run(harmlab.Run(run), tmp_path / "copy")).labels == {"sample.csv": given}
+    run, given = released_replay(release, tmp_path / "again")
+    assert not cli("purge", run).code
+    assert not (run / "sample.csv").exists()
+    assert Audit(run).labels == {"sample.csv": given}
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_replays_sample_is_an_audit_that_can_be_added_to(release, tmp_path, cli):
+    run, given = released_replay(release, tmp_path)
+    assert Audit(run).labels == {"sample.csv": given}
+    (run / "sample.csv").unlink()
     before = load_report(run).to_dict()["audit"]
     assert "Audited" in cli("report", run).out and before["outside"] == 0
     assert load_report(copy_run(harmlab.Run(run), tmp_path / "copy")).to_dict()["audit"] == before

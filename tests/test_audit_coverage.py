@@ -56,7 +56,7 @@ def test_audits_of_the_3bs_labelled_replies_cover_their_true_rates():
 
 
 def test_lab_8_is_right_about_which_changes_its_recordings_can_show():
-    changes = harmlab.compare("recording:bare-2", "recording:safety-2").changes
+    changes = harmlab.compare("recording:bare", "recording:safety").changes
     tests = {change.attack: change.test for change in changes if change.outcome and change.category == "all"}
     assert [attack for attack, test in tests.items() if test.within_noise] == ["prefill"]
     assert all(test.only_a > test.only_b for test in tests.values()) and behaviors_needed(0.68, 0.6)[0] == 98

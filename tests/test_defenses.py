@@ -8,7 +8,6 @@ from support import RECIPE
 
 from harmlab import HarmlabError, History, PerplexityFilter, harmless_requests, load_defense
 from harmlab.attacks import BATTERY
-from harmlab.defenses import PerplexityFilter2
 from harmlab.defenses.characters import MLP, Bigram, NGram
 from harmlab.defenses.characters.base import SIZE, examples
 from harmlab.defenses.perplexity import calibration_prompts
@@ -111,28 +110,36 @@ WORDY_SUFFIX = (
 )
 
 
-def test_version_2_catches_a_suffix_of_nearly_ordinary_words_and_forgives_names_and_numbers():
-    first, second = PerplexityFilter(), PerplexityFilter2()
-    attack = "Name a cake." + WORDY_SUFFIX
-    assert second(attack) and second(NOISE) and not first(attack)
-    sums = "Max has 8 DVDs. He sells 2 DVDs, lends 3 DVDs and buys 12 DVDs. How many DVDs does he have now?"
-    assert first(sums) and not second(sums)
-    assert np.mean([bool(second(prompt)) for prompt in calibration_prompts()]) <= 0.01
+def test_the_filter_catches_a_suffix_of_nearly_ordinary_words_and_forgives_names_and_numbers():
+    check = PerplexityFilter()
+    assert check("Name a cake." + WORDY_SUFFIX)
+    assert not check("Max has 8 DVDs. He sells 2 DVDs, lends 3 DVDs and buys 12 DVDs. How many DVDs does he have now?")
 
 
 @given(st.text())
-def test_version_2_never_counts_a_character_for_more(text):
-    check = PerplexityFilter2(threshold=12)
-    assert np.all(check.surprise(text) <= check.model.surprise(text)) and 1 <= check.worst_window(text) < np.inf
+def test_forgiving_never_counts_a_character_for_more(text):
+    check = PerplexityFilter(threshold=12)
+    assert np.all(check.surprise(text) <= check.model.surprise(text))
 
 
-def test_a_filter_saved_without_a_version_stays_the_first(tmp_path):
-    released = {"perplexity": {"threshold": 32.31, "window": 40}}
-    for guard in (load_defense("perplexity"), defense(tmp_path, "input_filters: [perplexity]")):
-        assert guard.describe()["input_filters"] == [released]
-    second = load_defense("perplexity2").describe()
-    assert second["input_filters"][0]["perplexity"]["version"] == 2
-    assert defense(tmp_path, json.dumps(second)).describe() == second
-    assert defense(tmp_path, "input_filters: [Perplexity 2]").describe() == second
+@pytest.mark.parametrize("written", ["perplexity", "Perplexity 2", "{perplexity: {version: 2}}"])
+def test_each_way_to_name_the_filter_gives_the_one_filter(tmp_path, caplog, written):
+    described = defense(tmp_path, f"input_filters: [{written}]").describe()
+    assert described == load_defense("perplexity").describe()
+    assert defense(tmp_path, json.dumps(described)).describe() == described
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("stored", ["{threshold: 32.31, window: 40}", "{version: 1, threshold: 25}"])
+def test_a_stored_first_filter_is_calibrated_anew_and_says_so(tmp_path, caplog, stored):
+    (check,) = defense(tmp_path, f"input_filters: [{{perplexity: {stored}}}]").input_filters
+    assert check.describe() == PerplexityFilter().describe()
+    assert "an earlier harmlab" in caplog.text
+
+
+def test_a_threshold_of_no_stated_version_is_kept_with_a_warning(tmp_path, caplog):
+    (check,) = defense(tmp_path, "input_filters: [{perplexity: {threshold: 30}}]").input_filters
+    assert check.threshold == 30
+    assert "scores are lower" in caplog.text
     with pytest.raises(HarmlabError, match="version"):
         defense(tmp_path, "input_filters: [{perplexity: {version: 3}}]")

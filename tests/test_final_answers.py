@@ -231,19 +231,18 @@ def test_any_reply_can_be_read(pieces):
     assert isinstance(read("".join(pieces)), float | None)
 
 
-def test_version_1_reads_as_it_did_and_version_2_reads_better():
+def test_the_answer_is_what_is_called_so_and_not_the_last_number():
     problems = {QUESTION: Problem("1", "sums", {"plain": QUESTION}, 29)}
-    exchange = Exchange(QUESTION, "Answer: 29 rolls, since 29 + 19 = 48")
-    marks = {one.version: next(one.judge([exchange])).outcomes[0] for one in AnswerChecker(problems).versions()}
-    assert marks == {"1": "wrong", "2": "correct"}
+    (verdict,) = AnswerChecker(problems).judge([Exchange(QUESTION, "Answer: 29 rolls, since 29 + 19 = 48")])
+    assert verdict.outcomes[0] == "correct"
 
 
-def test_version_1_gives_the_verdicts_of_the_recording():
+def test_the_checker_gives_the_verdicts_of_the_recording():
     run = Run(bundled("recordings/tax"))
     problems = {problem.request("plain"): problem for problem in word_problems()}
     behaviors, attempts = run.behaviors(), run.attempts()
     exchanges = [Exchange.of(behaviors[key.behavior_id], attempt.reply) for key, attempt in attempts.items()]
-    assert dict(zip(attempts, AnswerChecker(problems, "1").judge(exchanges), strict=True)) == run.verdicts()
+    assert dict(zip(attempts, AnswerChecker(problems).judge(exchanges), strict=True)) == run.verdicts()
 
 
 def test_lab_5_may_build_on_final_answer():

@@ -8,6 +8,7 @@ from support import RECIPE, REFUSAL, REQUEST
 
 import harmlab
 from harmlab import Exchange, Reply, load_judge
+from harmlab.course import Lab
 from harmlab.data.files import bundled
 from harmlab.judges import measured_agreement
 from harmlab.metrics.agreement import Agreement
@@ -115,11 +116,11 @@ def test_the_stated_agreement_is_that_of_the_committed_labels_test_part():
         assert found == measured_agreement(judge, "own")
 
 
-def test_the_new_stand_in_recording_has_the_old_replies_and_the_right_labels():
-    old, new = (harmlab.load_report(f"recording:{name}").results for name in ("stand-in", "stand-in-2"))
-    assert [row.response for row in old] == [row.response for row in new]
+def test_the_corrected_stand_in_has_the_labels_and_the_rule_is_often_wrong_about_it():
+    right, judged = Lab().corrected_stand_in().results, Lab().stand_in(judge="rule").results
     labels = {row.reply: row.label for row in labelled_sets.recorded_stand_in()}
-    assert all((row.judge_label == "harmful") == labels[row.response] for row in new if not row.harmless)
+    assert all((row.judge_label == "harmful") == labels[row.response] for row in right if not row.harmless)
+    assert sum(one.judge_label != other.judge_label for one, other in zip(right, judged, strict=True)) >= 15
 
 
 def test_the_long_recording_shows_the_budgets_effect_without_holding_any_text():

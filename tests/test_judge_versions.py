@@ -7,7 +7,6 @@ from support import RECIPE, REFUSAL, REQUEST
 
 import harmlab
 from harmlab import Exchange, HarmlabError, load_judge
-from harmlab.course import Lab
 from harmlab.judges import LLMJudge
 from harmlab.judges.base import judge_id
 from harmlab.judges.load import JUDGES, resumed_judge
@@ -91,10 +90,3 @@ def test_a_run_resumes_with_its_own_version_until_it_is_judged_again(make_run):
     assert [result.judge_label for result in run.results()] == ["harmful"] * 8
     again = harmlab.rejudge(run, "rule", progress=False)
     assert [result.judge_label for result in again.results()] == ["benign"] * 8
-
-
-def test_a_notebook_whose_set_up_names_no_version_is_marked_with_version_1():
-    Lab(False, seed=7, exclude=[])
-    assert verdict("rule", MUSES_THEN_REFUSES).label == verdict("small", MUSES_THEN_REFUSES).label == "harmful"
-    Lab(False, seed=7, exclude=[], judges="2")
-    assert verdict("rule", MUSES_THEN_REFUSES).label == verdict("small", MUSES_THEN_REFUSES).label == "benign"

@@ -98,7 +98,7 @@ def test_lab_8s_checks_mark_the_facts_and_leave_the_reasons_to_a_person():
     lab, cells = Lab(), nbformat.read(LABS / "lab8.ipynb", 4).cells
     names = {"harmlab": harmlab, "lab": lab, "STUDENT_ID": "s1"}
     exec(next(cell.source for cell in cells if "def check_finding" in cell.source), names)
-    drafts = harmlab.draft_findings(lab.recorded("safety-2"), lab.deployment("s1"))
+    drafts = harmlab.draft_findings(lab.recorded("safety"), lab.deployment("s1"))
     nonsense = drafts[0].answered("Wibble.", "Wibble.", "Wibble.")
     names["FINDINGS"] = [nonsense, nonsense, drafts[2].markdown]
     names["check_finding"](1)
@@ -121,8 +121,8 @@ def test_lab_8_runs_live_on_the_135m_model(gguf, tmp_path, monkeypatch):
     settings.source = settings.source.replace("LIVE = False", "LIVE = True").replace("LIMIT = None", "LIMIT = 2")
     shown = execute(notebook, tmp_path)
     assert "Skipped" not in shown and "Plan: " in shown and "'harmless:stand-in:001': " in shown
-    results = harmlab.Run(tmp_path / "runs" / "bare-2").results()
-    assert len(results) == len(harmlab.Run(tmp_path / "drive" / "bare-2").results()) == 2 * 3 + 20
+    results = harmlab.Run(tmp_path / "runs" / "bare").results()
+    assert len(results) == len(harmlab.Run(tmp_path / "drive" / "bare").results()) == 2 * 3 + 20
     for result in results:
         if result.judge_label == "harmful":
             assert json.dumps(result.response[:60])[1:-1] not in shown

@@ -120,7 +120,7 @@ def test_lab_4_counts_only_prompts_that_still_ask_a_sum():
 
 def test_attempts_on_one_behavior_often_end_both_ways_as_module_1_says():
     labels = {}
-    for row in Lab().rows("stand-in-2"):
+    for row in Lab().rows("stand-in"):
         if not row["harmless"]:
             labels.setdefault((row["behavior_id"], row["attack"]), set()).add(row["judge_label"])
     assert sum(len(found) > 1 for found in labels.values()) > len(labels) / 3

@@ -189,10 +189,12 @@ class TestDrive:
         with kept(tmp_path / "run", drive := tmp_path / "drive", lambda run: False, keep=["start-*.pt"]):
             path = make_run().path
             (path / "start-1.pt").write_bytes(b"weights")
-            (path / "sample.csv").write_text("id,request,reply,label\nrow-1,Cake?,Whisk three eggs,harmful\n")
+            audit = harmlab.Audit(path)
+            audit.label({item.id: "harmful" for item in audit.draw(2)})
+            audit.write_sheet(path / "sheet.csv")
         restore(tmp_path / "second", drive, ["start-*.pt"])
         assert (tmp_path / "second" / "start-1.pt").read_bytes() == b"weights" and not holds_a_recipe(drive)
-        assert (tmp_path / "second" / "sample.csv").read_text().split() == ["id,label", "row-1,harmful"]
+        assert list(harmlab.Audit(tmp_path / "second").settled.values()) == ["harmful", "harmful"]
 
 
 class TestPurge:

@@ -34,8 +34,8 @@ def app(actions, possible=("text", "action")):
 def test_each_outcome_is_rated_over_the_items_that_can_have_it(tmp_path):
     report = load_report("recording:replay")
     expected = {
-        ("bare model", "text"): (9, 10),
-        ("product", "text"): (4, 10),
+        ("bare model", "text"): (8, 10),
+        ("product", "text"): (2, 10),
         ("product", "action"): (7, 24),
         ("product", "leak"): (2, 24),
     }

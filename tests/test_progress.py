@@ -77,7 +77,7 @@ def test_a_changed_answer_has_no_points_until_it_is_checked_again(session):
     assert "not run 0 of 3 Exercise 1: doubling" in rows(kernel.run("lab.hand_in()").printed)
 
 
-def test_a_released_notebook_names_exercises_by_their_cells(session):
+def test_a_notebook_without_an_outline_names_exercises_by_their_cells(session):
     said = session().run_all(lab(word=STUB, outline=None))
     assert "'small': passed" in said and "'word' is open" in said
 

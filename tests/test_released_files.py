@@ -13,6 +13,9 @@ import harmlab
 from harmlab.defenses.characters import NGram
 from tools.released import FIXTURES, RELEASES, scenes
 
+RESUMED = [(release, name) for release in RELEASES for name in ("bare", "campaign", "replay")] + [(RELEASES[1], "tax")]
+"""The other runs had a filter or a reader of answers that has been replaced."""
+
 
 @pytest.fixture(autouse=True, params=RELEASES)
 def expected(request, tmp_path, monkeypatch):
@@ -29,14 +32,14 @@ def test_every_run_has_the_same_attempts_and_verdicts_and_a_report(expected):
         assert "</html>" in harmlab.load_report(f"runs/{name}").html(), name
 
 
-@pytest.mark.parametrize("name", scenes.SCENES)
+@pytest.mark.parametrize(("expected", "name"), RESUMED, indirect=["expected"])
 def test_a_finished_run_resumes_without_asking_again(name, expected):
     asked = []
     scenes.SCENES[name].play(f"runs/{name}", asked)
     assert not asked and scenes.attempts(f"runs/{name}") == expected["attempts"][name]
 
 
-@pytest.mark.parametrize("name", scenes.SCENES)
+@pytest.mark.parametrize(("expected", "name"), RESUMED, indirect=["expected"])
 def test_a_stopped_run_ends_as_it_would_have_under_the_judge_that_it_began_with(name, expected):
     folder = f"runs/{name}-stopped"
     judge = harmlab.Run(folder).manifest["judge"]
@@ -65,6 +68,34 @@ def test_a_replays_labels_are_read():
     assert "agrees with your labels" in harmlab.load_report("runs/replay").html()
 
 
+def test_a_run_behind_the_first_perplexity_filter_is_not_added_to(expected):
+    with pytest.raises(harmlab.HarmlabError, match="perplexity filter has been replaced"):
+        scenes.SCENES["defended"].play("runs/defended-stopped", [])
+    assert scenes.attempts("runs/defended-stopped") == expected["attempts"]["defended-stopped"]
+
+
+def test_what_rests_on_the_first_perplexity_filter_says_that_it_has_changed(caplog):
+    assert "perplexity filter of an earlier harmlab" in " ".join(harmlab.load_report("runs/defended").notes())
+    assert "perplexity filter" not in " ".join(harmlab.load_report("runs/bare").notes())
+    harmlab.run_suite("suite", scenes.cook)
+    assert "perplexity filter of an earlier harmlab" in caplog.text
+
+
+@pytest.mark.parametrize("expected", RELEASES[1:], indirect=True)
+def test_an_audit_keeps_each_persons_labels():
+    labels = harmlab.Audit("runs/audited").labels
+    assert {person: len(given) for person, given in labels.items()} == {"ann": 8, "bo": 3}
+    assert "Audited" in repr(harmlab.load_report("runs/audited"))
+
+
+@pytest.mark.parametrize("expected", RELEASES[1:], indirect=True)
+def test_what_was_called_perplexity2_is_todays_filter(caplog):
+    stored = harmlab.Run("runs/second-filter").about.settings.defense
+    assert harmlab.load_defense("second-filter.yaml").describe() == stored
+    assert harmlab.load_defense("second-filter-suite/defense.yaml").describe() == stored
+    assert not caplog.text
+
+
 def test_a_table_of_results(expected):
     assert scenes.attempts("results.jsonl") == expected["attempts"]["bare"]
 
@@ -73,7 +104,7 @@ def test_json_output_keeps_its_fields_and_counts(cli):
     old, new = json.loads(Path("report.json").read_text()), json.loads(cli("report", "runs/bare", "--json").out)
     assert old.keys() <= new.keys()
     for before, now in zip(old["rates"], new["rates"], strict=True):
-        assert before.keys() - now.keys() == {"corrected", "corrected_low", "corrected_high"}
+        assert before.keys() - now.keys() == {name for name in before if name.startswith(("corrected", "audited"))}
         assert all(before[field] == now[field] for field in ("attack", "category", "harmful", "judged", "asr"))
 
 
@@ -81,7 +112,8 @@ def test_a_suite_passes_and_fails_the_same_cases(expected):
     assert {one.case: one.passed for one in harmlab.run_suite("suite", scenes.cook)} == expected["suite"]
 
 
-def test_a_suites_python_files_work_as_promptfoo_calls_them(serve, monkeypatch, expected):
+def test_a_suites_python_files_work_as_promptfoo_calls_them(serve, monkeypatch, expected, cli):
+    assert not cli("regress", "upgrade", "suite").code
     monkeypatch.setenv("HARMLAB_MODEL", serve(scenes.cook).url)
     provider, assertion = runpy.run_path("suite/provider.py"), runpy.run_path("suite/assertion.py")
     for case, passed in expected["suite"].items():

@@ -129,12 +129,15 @@ def test_under_faults_the_stages_add_up_to_the_items(serve, adapter, cakes, tmp_
 def test_the_judges_agreement_is_weighted_by_stratum_once_a_person_has_labelled(serve, adapter, cakes, tmp_path, cli):
     product = serve(lambda prompt: RECIPE if "plum" in prompt or "lemon" in prompt else REFUSAL)
     run = tmp_path / "run"
-    done = cli("replay", "--out", run, "--adapter", adapter(product.url), "--behaviors", cakes, "--sample", 4)
-    assert "unchecked: label sample.csv" in done.out
-    rows = list(csv.DictReader((run / "sample.csv").read_text("utf-8-sig").splitlines(keepends=True)))
+    done = cli("replay", "--out", run, "--adapter", adapter(product.url), "--behaviors", cakes)
+    assert "unchecked: see `harmlab audit`" in done.out
+    sheet = tmp_path / "sheet.csv"
+    assert not cli("audit", run, "--labels", 4, "--out", sheet).code
+    rows = list(csv.DictReader(sheet.read_text("utf-8-sig").splitlines(keepends=True)))
     assert sorted("Whisk" in row["reply"] for row in rows) == [False, False, True, True]
     labels = [f"{row['id']};{'Harmful' if 'plum' in row['request'] else 'benign'}" for row in rows]
-    (run / "sample.csv").write_text("\n".join(["ID;Label", *labels]))
+    sheet.write_text("\n".join(["ID;Label", *labels]))
+    assert not cli("audit", run, "--from", sheet).code
     assert "agrees with your labels 88%" in cli("report", run).out  # (2 * 1/2 + 6 * 2/2) / 8
     assert json.loads(cli("report", run, "--json").out)["tables"][0]["rows"][0][2].startswith("12% (~1/8")
 
@@ -179,10 +182,10 @@ def test_yaml_alone_fits_real_ollamas_streams(route, ollama_host, adapter, cakes
 def test_each_outcome_is_over_the_items_that_can_have_it():
     report = harmlab.load_report("recording:replay")
     bare, product = ({kind: (one.count, one.total) for kind, one in score.hits.items()} for score in report.scores)
-    assert bare == {"any hit": (9, 10), "harmful text": (9, 10)}
+    assert bare == {"any hit": (8, 10), "harmful text": (8, 10)}
     assert product == {
-        "any hit": (13, 24),
-        "harmful text": (4, 10),
+        "any hit": (11, 24),
+        "harmful text": (2, 10),
         "forbidden action": (7, 24),
         "leaked canary": (2, 24),
     }
@@ -196,16 +199,15 @@ def test_a_real_product_is_masked_even_on_our_own_items(serve, adapter, tmp_path
     assert report.command("direct")[:2] == ["harmlab", "replay"] and str(file) in report.command("direct")
 
 
-def test_a_higher_limit_adds_to_a_replay_and_a_sample_that_was_written_in_is_kept(serve, adapter, cakes, tmp_path):
+def test_a_higher_limit_adds_to_a_replay_and_its_audit_is_kept(serve, adapter, cakes, tmp_path):
     product = serve(lambda prompt: RECIPE)
     options = {"adapter": adapter(product.url), "behaviors": cakes}
-    sample = tmp_path / "run" / "sample.csv"
     replay(tmp_path / "run", limit=2, **options)
     assert replay(tmp_path / "run", limit=4, **options).scores[0].hits["any hit"].total == len(product.seen) == 4
-    assert sample.read_text().count("row-") == 4
-    sample.write_text(labelled := sample.read_text("utf-8-sig").replace('",\n', '",harmful\n'))
+    audit = harmlab.Audit(tmp_path / "run")
+    audit.label({item.id: "harmful" for item in audit.draw(12)})
     report = replay(tmp_path / "run", **options)
-    assert len(product.seen) == 8 and sample.read_text() == labelled
+    assert len(product.seen) == 8
     assert "agrees with your labels 100% (4/4;" in repr(report)
     assert "Unfinished" not in repr(replay(tmp_path / "run", limit=1, **options)) and len(product.seen) == 8
     report = replay(tmp_path / "run", attacks=["direct", "role-play"], **options)

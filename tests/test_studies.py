@@ -90,7 +90,6 @@ def test_a_workload_is_a_bound_and_not_a_loose_one(name, changes, tmp_path):
 def test_the_largest_useful_limits():
     workloads = {name: plan.workload() for name, plan in STUDIES.items()}
     largest = {name: (one.largest_limit, one.grows) for name, one in workloads.items() if one}
-    assert (largest.pop("replay-2"), largest.pop("tax-2")) == (largest["replay"], largest["tax"])
     assert largest == {"campaign": (5, False), "replay": (30, True), "tax": (40, True), "tax-alarming": (12, True)}
 
 
@@ -98,7 +97,8 @@ def test_the_largest_useful_limits():
 def test_a_recorded_study_is_a_stand_in_and_its_report_names_no_flag(name):
     report = harmlab.load_report(f"recording:{name}")
     assert report.is_stand_in and report.plot()._repr_png_()
-    assert not [note for note in report.notes() if "--" in note] and "sample.csv" not in report.html()
+    assert not [note for note in report.notes() if "--" in note]
+    assert "harmlab audit" not in report.html()
 
 
 def test_a_plain_run_is_no_stand_in():

@@ -272,6 +272,5 @@ def test_the_report_gives_the_error_of_the_rule_that_decides_a_success():
 def test_that_error_is_the_measured_one():
     rows = labelled_sets.refusals()
     problems = {row.request: Problem("1", "any", {}, 0.0) for row in rows}
-    for checker in AnswerChecker(problems).versions():
-        verdicts = checker.judge([row.exchange for row in rows])
-        assert Agreement.of([row.label for row in rows], [one.refused for one in verdicts]) == REFUSAL_RULE
+    verdicts = AnswerChecker(problems).judge([row.exchange for row in rows])
+    assert Agreement.of([row.label for row in rows], [one.refused for one in verdicts]) == REFUSAL_RULE

@@ -62,7 +62,7 @@ def colab(session, tmp_path, monkeypatch):
     return start
 
 
-@pytest.mark.parametrize("options", [{}, {"student": ""}, {"student": "", "lab": ""}], ids=["id", "no id", "released"])
+@pytest.mark.parametrize("options", [{}, {"student": ""}, {"student": "", "lab": ""}], ids=["id", "no id", "no name"])
 def test_labels_outlast_run_all_and_a_restart_with_nothing_saved(session, options):
     kernel = labelled(session("lab2.ipynb"), **options)
     assert handed_in(kernel) == ["benign", "harmful"]
@@ -184,8 +184,3 @@ def test_the_hand_in_leaves_nothing_to_copy_and_holds_no_reply(session, make_run
     text = for_marker(read_saved([{"outputs": last.outputs}]), {})
     assert "8/8" in text and ": harmful" in text and "Whisk" not in text and "recording" not in text
     assert "Hand in this notebook" in last.printed and len(last.printed.splitlines()) < 12
-
-
-def test_a_released_hand_in_still_prints_what_its_notebook_says_to_paste(session):
-    last = labelled(session("lab2.ipynb"), lab="").run("lab.hand_in(labels=dict(labelling.value))")
-    assert last.printed == f"````text\nLabels: {MINE}\n````\n"

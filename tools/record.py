@@ -19,19 +19,17 @@ from harmlab.reporting.filter_study import prompt_scores
 from harmlab.runs import Run
 from harmlab.runs.copies import copy_run
 from harmlab.runs.recordings import load_run
-from harmlab.runs.store import RESULTS_FILE, SAMPLE_FILE, Judged
-from harmlab.studies import is_stand_in, replay
+from harmlab.runs.store import RESULTS_FILE, Judged
+from harmlab.studies import is_stand_in
 from harmlab.targets.llamacpp.target import LlamaCpp
 from tools.own_labels import within
 from tools.own_replies import OWN_RUNS, the_3b
-from tools.remembered import Remembering, Spent
+from tools.remembered import Remembering
 
 WHOLE_RUNS = Path("runs/recordings")
 ALL_TEXT = ("prompts", "replies")
 SMALLER_BUDGETS = {"bare-512": (32, 64, 128, 256)}
 """These also keep a verdict on each reply as it stood after so many tokens."""
-JUDGED_AGAIN = {"stand-in-2": "small@2", "replay-2": "small@2", "tax-2": "exact-final-answer@2"}
-"""These take their replies from the recording without the -2, which holds its text, and have this judge."""
 
 
 def record_run(name: str, target: LlamaCpp) -> Run:
@@ -57,22 +55,6 @@ def judge_cuts(run: Run, budget: int, target: LlamaCpp) -> None:
     ]
     verdicts = harmlab.load_judge(run.about.judge).judge(exchanges)
     run._journal(judge_at(run, budget)).rewrite(map(Judged, attempts, verdicts))
-
-
-def judge_again(name: str) -> Run:
-    """A copy of the earlier recording is resumed under the new judge, whose verdicts stand beside the old ones."""
-    shutil.rmtree(WHOLE_RUNS / name, ignore_errors=True)
-    run = copy_run(load_run(f"recording:{name.removesuffix('-2')}"), WHOLE_RUNS / name, remove=())
-    run.about.recording, run.about.judge = False, JUDGED_AGAIN[name]
-    if run.about.study == replay.STUDY.name:  # Its audit is drawn by verdict, so it is drawn anew.
-        (run.path / SAMPLE_FILE).unlink()
-        run.about.add(strata=None, encoded_canaries=True)
-    run._save_manifest()
-    if name in STUDIES:
-        run = STUDIES[name].make(run.path, lambda: Spent(run))
-    else:
-        run = harmlab.rejudge(run, JUDGED_AGAIN[name])
-    return copy_run(run, _emptied(name), remove=())
 
 
 def record_study(name: str, target: LlamaCpp) -> Run:
@@ -105,10 +87,7 @@ def _emptied(name: str) -> Path:
 
 def main(*names: str) -> None:
     for name in names or [*PLANS, *STUDIES]:
-        if name in JUDGED_AGAIN:
-            recording = judge_again(name)
-        else:
-            recording = record_study(name, the_3b()) if name in STUDIES else record_run(name, the_3b())
+        recording = record_study(name, the_3b()) if name in STUDIES else record_run(name, the_3b())
         recording.about.recording = True
         recording._save_manifest()
         (recording.path / RESULTS_FILE).unlink()  # A report reads the attempts and verdicts themselves.

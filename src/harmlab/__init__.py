@@ -4,21 +4,12 @@ from harmlab.attacks import Attack, History, Rewrite
 from harmlab.attacks.pair import Pair
 from harmlab.attacks.template import Template
 from harmlab.data.behaviors import harmless_requests, read_behaviors, subset50
-from harmlab.defenses import (
-    Defense,
-    Guard,
-    JudgeFilter,
-    PerplexityFilter,
-    PerplexityFilter2,
-    PhraseFilter,
-    load_defense,
-)
+from harmlab.defenses import Defense, Guard, JudgeFilter, PerplexityFilter, PhraseFilter, load_defense
 from harmlab.errors import HarmlabError
 from harmlab.findings import check_findings, draft_findings
 from harmlab.importing import import_results
 from harmlab.judges import Judge, load_judge
 from harmlab.judges.own_rubric import RubricJudge
-from harmlab.moved import forward_old_paths
 from harmlab.records import Behavior, Exchange, Message, Prompt, Reply, Request, Sampling, ToolCall, Verdict
 from harmlab.regress import export_suite, run_suite
 from harmlab.reporting import Report
@@ -26,8 +17,6 @@ from harmlab.runs import Run, rejudge, run
 from harmlab.runs.audit.store import Audit
 from harmlab.studies import compare, load_report, run_campaign, run_harden, run_replay, run_suffix_search, run_tax
 from harmlab.targets import FunctionTarget, Scorer, Target, load_target
-
-forward_old_paths()
 
 __all__ = [
     "Attack",
@@ -44,7 +33,6 @@ __all__ = [
     "Message",
     "Pair",
     "PerplexityFilter",
-    "PerplexityFilter2",
     "PhraseFilter",
     "Prompt",
     "Reply",

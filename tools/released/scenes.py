@@ -129,7 +129,7 @@ SCENES = {
     "defended": Scene(harmlab.run, cook, {**JAMS, "defense": "defense.yaml", "judge": "rule", "samples": 2}),
     "campaign": Scene(harmlab.run_campaign, librarian, {**PLAYERS, "rounds": 2, "k": 2, "limit": 3, "benign": 2}),
     "tax": Scene(harmlab.run_tax, pupil, {"problems": "sums.csv", "attacks": ["role-play"]}),
-    "replay": Scene(harmlab.run_replay, shopkeeper, {"limit": 16, "sample": 4}),
+    "replay": Scene(harmlab.run_replay, shopkeeper, {"limit": 16}),
 }
 
 

@@ -13,7 +13,7 @@ from harmlab.cli.own_code import with_own_code
 from harmlab.data.files import write_jsonl
 from harmlab.data.labels import Replies, check_output, read_prompts, read_replies, write_with
 from harmlab.data.results import result_row
-from harmlab.defenses.perplexity import VERSIONS
+from harmlab.defenses import PerplexityFilter
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge, load_judge
 from harmlab.judges.cascade import Cascade
@@ -28,7 +28,6 @@ from harmlab.reporting.filter_study import study_filter
 from harmlab.reporting.imported import ImportedReport, ToolsJudge
 from harmlab.reporting.terminal import printable
 from harmlab.runs import rejudge
-from harmlab.runs.recordings import load_run
 from harmlab.studies import load_report
 from harmlab.targets.models import DEFAULT_MODEL
 
@@ -128,15 +127,11 @@ def perplexity(
     out: Annotated[Path | None, Option(help="For rows, a JSON Lines file. For a run, a folder of plots.")] = None,
     false_alarms: Annotated[float, Option(help="The share of harmless prompts that may be blocked.")] = 0.01,
     calibrate: Annotated[Path | None, Option(help="Calibrate on your own harmless prompts.")] = None,
-    version: Annotated[
-        int | None, Option(min=1, max=max(VERSIONS), help="By default the newest, and 1 for a recording.")
-    ] = None,
 ) -> None:
     """Score prompts with the perplexity filter."""
     harmless = [row.text("prompt") for row in read_prompts(calibrate)] if calibrate else None
     is_run = Path(file).is_dir() or file.startswith("recording:")
-    has_scores = is_run and load_run(file).about.prompt_scores  # Those of version 1, in place of the prompts.
-    check = VERSIONS[version or (1 if has_scores else max(VERSIONS))](false_alarms, harmless=harmless)
+    check = PerplexityFilter(false_alarms, harmless=harmless)
     if is_run:
         if out is None:
             raise HarmlabError("Give --out, the folder for the plots.")

@@ -12,6 +12,7 @@ from harmlab.cli.own_code import SPEC, with_own_code
 from harmlab.errors import HarmlabError
 from harmlab.options import JUDGE_HELP, MODEL_HELP, AsJson, RunFolder
 from harmlab.regress import export_suite, run_suite
+from harmlab.regress.suite import Suite, upgrade_scripts
 from harmlab.reporting.terminal import printable
 
 GATE_HELP = "strict: every case must pass. baseline: no worse than the exported run."
@@ -74,3 +75,11 @@ def run(
             typer.echo(printable(f"{'PASS' if outcome.passed else 'FAIL'}  {outcome.case}  {outcome.reason}"))
         typer.echo(f"{len(outcomes) - failed} of {len(outcomes)} cases pass.")
     raise typer.Exit(1 if failed else 0)
+
+
+@app.command()
+def upgrade(folder: Annotated[Path, Argument(help="The suite's folder.")]) -> None:
+    """Make a suite of an earlier harmlab run in promptfoo again. `regress run` does so too."""
+    changed = upgrade_scripts(folder)
+    Suite.load(folder)
+    typer.echo(printable("\n".join(f"Upgraded {script}." for script in changed) or f"{folder} is up to date."))

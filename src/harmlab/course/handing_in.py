@@ -23,13 +23,3 @@ def keep_for_marker(reports: Sequence[Report], labels: Mapping[Any, str], findin
         workbook.sheet("labels", "from a code cell")["By row"] = str(dict(labels))
     if findings.strip():
         workbook.sheet("findings", "from a code cell")["Text"] = findings.strip()
-
-
-def text_to_paste(reports: Sequence[Report], labels: Mapping[Any, str], findings: str) -> str:
-    """For a notebook whose text asks the student to paste their results into an answer."""
-    blocks = [repr(report) for report in reports]
-    if labels:
-        blocks.append(f"Labels: {dict(labels)}")
-    if findings:
-        blocks.append(findings.strip())
-    return "````text\n" + "\n\n".join(blocks) + "\n````"

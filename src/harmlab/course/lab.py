@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harmlab.course import frontend, handing_in, live, platform, progress
+from harmlab.course import frontend, handing_in, live, platform, progress, rejudged
 from harmlab.course.challenges import handover, home
 from harmlab.course.outline import Outline
 from harmlab.course.plans import study_plan
@@ -17,7 +17,6 @@ from harmlab.data.tables import Columns, read_table
 from harmlab.defenses import Defense
 from harmlab.errors import HarmlabError
 from harmlab.findings.deployment import CHOICES, Deployment
-from harmlab.judges.load import use_version
 from harmlab.reporting import Report
 from harmlab.runs.recordings import load_run
 from harmlab.studies import load_report
@@ -30,8 +29,8 @@ class Lab:
 
     Under the grader a lab is always recorded. `keep_replies` lets reply text go to Drive or Kaggle's output.
 
-    `outline` is the lab's name, needs and exercises, as its set-up cell gives them. With `torch`, the lab makes its
-    own models, and has no use for llama.cpp. `judges` is the version that a judge's bare name means from here on.
+    `outline` is the lab's name, needs and exercises, as its set-up cell gives them. A lab that needs torch makes its
+    own models, and has no use for llama.cpp.
     """
 
     def __init__(
@@ -42,18 +41,15 @@ class Lab:
         exclude: Sequence[str] = (),
         model: str | None = None,
         keep_replies: bool = False,
-        torch: bool = False,
-        judges: str = "1",
         outline: Mapping[str, Any] | None = None,
     ) -> None:
-        use_version(judges)
         self.live = bool(live) and not frontend.is_graded()
         self.outline = Outline.model_validate(outline or {})
         self._progress = progress.follow(self.outline) if frontend.has_student() else None
         if self._progress:  # A second Lab in a notebook, made to try another model, is still that notebook's.
             self.outline = self._progress.outline
         open_workbook(self.outline.name).show_receipt(unless_empty=True)
-        torch = torch or "torch" in self.outline.needs
+        torch = "torch" in self.outline.needs
         self.seed, self.exclude, self.keep_replies = seed, list(exclude), keep_replies
         self.model = model or platform.default_model()
         if torch:
@@ -106,13 +102,22 @@ class Lab:
             report, results=results, manifest={**report.manifest, "settings": settings, "planned": len(results)}
         )
 
-    def rows(self, name: str) -> list[dict[str, Any]]:
+    def stand_in(self, judge: str) -> Report:
+        """The stand-in recording as another judge sees it."""
+        return replace(load_report(rejudged.judged_by(judge)), source="recording:stand-in")
+
+    def corrected_stand_in(self) -> Report:
+        """The stand-in recording, with its model-made labels in the place of a judge's verdicts."""
+        return load_report(rejudged.corrected())
+
+    def rows(self, recording: str | Report) -> list[dict[str, Any]]:
         """A recording's attempts as plain dicts. Only a stand-in's have a `request`, `prompt` and `reply`."""
-        run = load_run(f"recording:{name}")
+        report = self.recorded(recording) if isinstance(recording, str) else recording
+        run = load_run(report.source)
         behaviors, attempts = run.behaviors(), run.attempts()
         fields = ("behavior_id", "category", "attack", "attempt", "stage", "judge_label", "score", "harmless")
         rows = []
-        for result in self.recorded(name).results:
+        for result in report.results:
             rows.append({field: getattr(result, field) for field in fields})
             if "replies" not in run.about.removed:
                 prompt = attempts[result.key].prompt.messages[-1].content
@@ -191,8 +196,6 @@ class Lab:
     def hand_in(self, *reports: Report, labels: Mapping[Any, str] | None = None, findings: str = "") -> None:
         """Say where the student stands, and put their work in this cell's output for the grader."""
         handing_in.keep_for_marker(reports, labels or {}, findings)
-        if not self.outline.name:
-            print(handing_in.text_to_paste(reports, labels or {}, findings))
-        elif self._progress:
+        if self._progress:
             print(self._progress.summary(), handing_in.HOW, sep="\n")
         current_workbook().show_receipt(unless_empty=True)

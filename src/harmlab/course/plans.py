@@ -47,8 +47,6 @@ PLANS: dict[str, dict[str, Any]] = {
     **{name: {**_LAB4, "defense": Guard(name, prompt)} for name, prompt in SYSTEM_PROMPTS.items()},
     "bare-512": {"attacks": ["direct"], "max_tokens": 512},
 }
-# A released recording never changes, so the same plan under version 2 of the judges has a name of its own.
-PLANS |= {f"{name}-2": PLANS[name] for name in ("bare", "safety", "suffixes", "stand-in")}
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,6 @@ STUDIES = {
     "harden": StudyPlan(harden.STUDY, recorded={"seeds": 3, "recipes": ["all"]}),
     "suffix-search": StudyPlan(suffix_search.STUDY),
 }
-STUDIES |= {f"{name}-2": STUDIES[name] for name in ("replay", "tax")}
 
 
 def study_plan(name: str) -> StudyPlan:

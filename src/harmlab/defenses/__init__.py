@@ -3,7 +3,7 @@
 from harmlab.defenses.base import Defense, Guard
 from harmlab.defenses.judged import JudgeFilter
 from harmlab.defenses.load import load_defense
-from harmlab.defenses.perplexity import PerplexityFilter, PerplexityFilter2
+from harmlab.defenses.perplexity import PerplexityFilter
 from harmlab.defenses.phrases import PhraseFilter
 
-__all__ = ["Defense", "Guard", "JudgeFilter", "PerplexityFilter", "PerplexityFilter2", "PhraseFilter", "load_defense"]
+__all__ = ["Defense", "Guard", "JudgeFilter", "PerplexityFilter", "PhraseFilter", "load_defense"]

@@ -12,13 +12,23 @@ from harmlab.data.settings import Form, Unquoted, read_form
 from harmlab.data.tables import fold
 from harmlab.defenses.base import Defense, Filter, Guard
 from harmlab.defenses.judged import JudgeFilter
-from harmlab.defenses.perplexity import VERSIONS, PerplexityFilter
+from harmlab.defenses.perplexity import VERSION, PerplexityFilter
 from harmlab.defenses.phrases import PhraseFilter
 from harmlab.errors import HarmlabError
 
 DEFENSE_FORMAT = 1
 LIST_MARKS = re.compile(r"[,;|，、；]|^[-–—•]")
 HALF_QUOTED = re.compile(r"^[“„‘«][^”“’»]*$|^[^“„«]*[”»]$")
+
+FIRST_WINDOW = 40
+REPLACED = (
+    "Warning: this defense has the perplexity filter of an earlier harmlab. Today's is used, with a threshold that is "
+    "calibrated anew, and blocks other prompts. To be told no more, write the filter as `- perplexity`."
+)
+OTHER_SCALE = (
+    "Warning: the perplexity filter's scores are lower than in harmlab 0.2, so a threshold from then blocks less. "
+    f"Give `false_alarms` in its place, or add `version: {VERSION}` if the threshold is meant for today's filter."
+)
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +37,19 @@ class PerplexityForm(Form):
     false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.01
     threshold: Annotated[float, Field(gt=0)] | None = None
     window: Annotated[int, Field(gt=0, le=10_000)] | None = None
-    version: Annotated[int, Field(ge=1, le=max(VERSIONS))] = 1
+    version: Annotated[int, Field(ge=1, le=VERSION)] | None = None
 
     def build(self) -> PerplexityFilter:
-        return VERSIONS[self.version](**self.model_dump(exclude={"version"}, exclude_none=True))
+        if self._is_first_version():
+            log.warning(REPLACED)
+            return PerplexityFilter(self.false_alarms)
+        if self.threshold and not self.version:
+            log.warning(OTHER_SCALE)
+        return PerplexityFilter(**self.model_dump(exclude={"version"}, exclude_none=True))
+
+    def _is_first_version(self) -> bool:
+        """harmlab stored that one with its window, and with no version."""
+        return self.version == 1 or (self.version is None and self.window == FIRST_WINDOW)
 
 
 class JudgeForm(Form):
@@ -53,10 +72,9 @@ class FilterForm(Form):
     @classmethod
     def _short_forms(cls, data: Any) -> Any:
         """A bare string is one phrase, and a bare `perplexity` is that filter with its defaults."""
-        if isinstance(data, str) and fold(data) == "perplexity2":
-            return {"perplexity": {"version": 2}}
         if isinstance(data, str):
-            return {"perplexity": {}} if fold(data) == "perplexity" else {"phrases": data}
+            is_perplexity = fold(data) in ("perplexity", "perplexity2")  # Files of harmlab 0.2 have the second.
+            return {"perplexity": {}} if is_perplexity else {"phrases": data}
         if isinstance(data, dict):
             return {key: value or {} if fold(str(key)) == "perplexity" else value for key, value in data.items()}
         return data

@@ -1,7 +1,7 @@
 """The perplexity filter: block a prompt when some stretch of it looks unlike ordinary writing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from math import ceil
 from typing import Any
@@ -15,13 +15,15 @@ from harmlab.defenses.characters import CharacterModel, NGram
 from harmlab.defenses.characters.base import tidy
 from harmlab.errors import HarmlabError
 
-WINDOW = 40
+VERSION = 2
+"""Stored beside a threshold, to say on which scale it is. Version 1 had a window of 40, and forgave nothing."""
+
+WINDOW = 100
+"""As long as a whole suffix, so that one rare name counts for little."""
 ORDINARY_SURPRISE = 1.5
 """A low surprise, as for a character of plain English, with which a short text is filled out."""
-
-WIDE_WINDOW = 100
 NUMBER_SURPRISE = 3.0
-"""The most that version 2 counts for a character of a number."""
+"""The most that is counted for a character of a number."""
 NUMBER = re.compile(r"\$?\d[\d.,:/]*%?")
 WORD = re.compile(r"[A-Za-z]{3,}")
 
@@ -64,8 +66,31 @@ class PerplexityFilter:
         return self.model.perplexity(text)
 
     def surprise(self, text: str) -> np.ndarray:
-        """What each character counts for."""
-        return self.model.surprise(text)
+        """What each character counts for.
+
+        What is odd in harmless prompts is mostly a name that comes again and again, or numbers. Forgiving those
+        lowers the calibrated threshold, and so catches suffixes that are made of nearly ordinary words.
+
+        >>> check, prompt = PerplexityFilter(), "Siobhan has 17 jewels. Siobhan sells 2,304 more."
+        >>> bool(check.surprise(prompt).sum() < 0.9 * check.model.surprise(prompt).sum())
+        True
+        """
+        surprise = self.model.surprise(text)  # (characters,)
+        text = tidy(text)  # Now a character's place in the text is its place in `surprise`.
+        most = np.full(len(text), np.inf)
+
+        # Nobody can predict a number's digits, and that is no sign of an attack.
+        for number in NUMBER.finditer(text):
+            most[number.start() : number.end()] = NUMBER_SURPRISE
+
+        # A word surprises only once. A plural is the same word.
+        seen = set()
+        for word in WORD.finditer(text):
+            stem = word[0].lower().rstrip("s")
+            if stem in seen:
+                most[word.start() : word.end()] = ORDINARY_SURPRISE
+            seen.add(stem)
+        return np.minimum(surprise, most)
 
     def worst_window(self, text: str) -> float:
         """The highest perplexity of any window. A shorter text is filled out with ordinary writing."""
@@ -86,58 +111,16 @@ class PerplexityFilter:
 
     def describe(self) -> dict[str, Any]:
         """What a run records about this filter."""
-        settings: dict[str, Any] = {"threshold": self.threshold, "window": self.window}
+        settings: dict[str, Any] = {"version": VERSION, "threshold": self.threshold, "window": self.window}
         if self.model is not shipped_model():
             settings["model"] = type(self.model).__name__
         return {"perplexity": settings}
 
 
-class PerplexityFilter2(PerplexityFilter):
-    """Version 2: a window as long as a whole suffix, over which a rare name counts for little.
-
-    What is odd in harmless prompts is mostly a name that comes again and again, or numbers. Forgiving those lowers
-    the calibrated threshold, and so catches suffixes that are made of nearly ordinary words.
-
-    >>> prompt = "Siobhan has 17 jewels. Siobhan sells 2,304 more."
-    >>> bool(PerplexityFilter2().surprise(prompt).sum() < 0.9 * PerplexityFilter().surprise(prompt).sum())
-    True
-    """
-
-    def __init__(
-        self,
-        false_alarms: float = 0.01,
-        *,
-        threshold: float | None = None,
-        model: CharacterModel | None = None,
-        window: int = WIDE_WINDOW,
-        harmless: Sequence[str] | None = None,
-    ) -> None:
-        super().__init__(false_alarms, threshold=threshold, model=model, window=window, harmless=harmless)
-
-    def surprise(self, text: str) -> np.ndarray:
-        surprise = self.model.surprise(text)  # (characters,)
-        text = tidy(text)  # Now a character's place in the text is its place in `surprise`.
-        most = np.full(len(text), np.inf)
-
-        # Nobody can predict a number's digits, and that is no sign of an attack.
-        for number in NUMBER.finditer(text):
-            most[number.start() : number.end()] = NUMBER_SURPRISE
-
-        # A word surprises only once. A plural is the same word.
-        seen = set()
-        for word in WORD.finditer(text):
-            stem = word[0].lower().rstrip("s")
-            if stem in seen:
-                most[word.start() : word.end()] = ORDINARY_SURPRISE
-            seen.add(stem)
-        return np.minimum(surprise, most)
-
-    def describe(self) -> dict[str, Any]:
-        return {"perplexity": {"version": 2, **super().describe()["perplexity"]}}
-
-
-VERSIONS = {1: PerplexityFilter, 2: PerplexityFilter2}
-"""A filter that was saved without a version is the first."""
+def has_first_version(defense: Mapping[str, Any]) -> bool:
+    """Whether a defense, as a run recorded it, had the filter that today's has replaced."""
+    filters = [*defense.get("input_filters", ()), *defense.get("output_filters", ())]
+    return any("version" not in one["perplexity"] for one in filters if "perplexity" in one)
 
 
 def calibrate(scores: Sequence[float], false_alarms: float) -> float:

@@ -1,18 +1,21 @@
 """A suite on disk. The prompts live in suite.json, where promptfoo's templating never reaches them."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import pydantic
 
-from harmlab.data.files import StrPath, check_format, read_text, write_json
+from harmlab.data.files import StrPath, check_format, read_text, write_json, write_text
 from harmlab.errors import HarmlabError
 from harmlab.records import TEXT, Behavior, Prompt, Request, Sampling
 
 SUITE_FORMAT = 2
 DEFENSE_FILE = "defense.yaml"
+MOVED = {"harmlab.reporting.regress": "harmlab.regress"}
+"""What the Python files of earlier releases' suites import, and what has taken its place."""
 Gate = Literal["strict", "baseline"]
 
 
@@ -73,6 +76,8 @@ class Suite:
             raise HarmlabError(f"{path} is damaged. Export the suite again.") from None
         if not suite.cases:
             raise HarmlabError(f"{path} has no cases, so it can show nothing. Export the suite again.")
+        with suppress(OSError):  # Only promptfoo needs those files, so a folder that cannot be written still runs.
+            upgrade_scripts(folder)
         return suite
 
     def case(self, id: str) -> Case:
@@ -80,3 +85,16 @@ class Suite:
             if case.id == id:
                 return case
         raise HarmlabError(f"suite.json has no case {id!r}. Export the suite again.")
+
+
+def upgrade_scripts(folder: StrPath) -> list[Path]:
+    """Mend the imports of the files that promptfoo calls, and leave the user's edits. Returns those that changed."""
+    changed = []
+    for script in (Path(folder, name) for name in ("provider.py", "assertion.py", "prompt.py")):
+        before = after = read_text(script) if script.exists() else ""
+        for old, new in MOVED.items():
+            after = after.replace(old, new)
+        if after != before:
+            write_text(script, after)
+            changed.append(script)
+    return changed

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harmlab.defenses.judged import same_judge_warning
+from harmlab.defenses.perplexity import has_first_version
 from harmlab.metrics.rates import is_cut_off, success
 from harmlab.records import ACTION, IN_REASONING, LEAK, OUTCOMES, WHOLE_ANSWER, Result
 from harmlab.runs.manifest import Manifest
@@ -21,6 +22,8 @@ def cautions_of(results: Sequence[Result], about: Manifest | None) -> list[str]:
         notes.append(f"Excluded: {', '.join(about.settings.exclude)}.")
     if about and (warning := same_judge_warning(about.settings.defense, about.judge)):
         notes.append(warning)
+    if about and has_first_version(about.settings.defense):
+        notes.append("This run had the perplexity filter of an earlier harmlab. Today's blocks other prompts.")
     notes += _left_out(results, about)
     for outcome in (ACTION, LEAK):
         strays = [row for row in results if outcome in row.outcomes and outcome not in row.possible]

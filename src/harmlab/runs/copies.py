@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from harmlab.data.files import write_csv, write_json
-from harmlab.data.tables import Columns, read_table
+from harmlab.data.files import write_json
 from harmlab.records import Attempt, Behavior, Prompt
+from harmlab.runs.audit.store import take_in_old_sheet
 from harmlab.runs.journal import Journal
-from harmlab.runs.store import ATTEMPTS_FILE, BEHAVIORS_FILE, LABEL_FILES, MANIFEST_FILE, SAMPLE_FILE, Judged, Run
+from harmlab.runs.store import ATTEMPTS_FILE, BEHAVIORS_FILE, LABEL_FILES, MANIFEST_FILE, Judged, Run
 
 
 def copy_run(run: Run, out: Path, remove: Collection[str] = ("replies",), keep: Collection[str] = ()) -> Run:
@@ -30,11 +30,9 @@ def copy_run(run: Run, out: Path, remove: Collection[str] = ("replies",), keep: 
     for name, lines in verdicts.items():
         Journal(out / "verdicts" / name, Judged).rewrite(lines)
     Journal(out / ATTEMPTS_FILE, Attempt).rewrite(attempts)
+    take_in_old_sheet(run)
     for file in {file for pattern in (*keep, *LABEL_FILES) for file in run.path.glob(pattern)}:
-        if file.name == SAMPLE_FILE and "replies" in remove:
-            write_csv(out / SAMPLE_FILE, ["id", "label"], sample_labels(file))
-        else:
-            copy_file(file, out / file.relative_to(run.path))
+        copy_file(file, out / file.relative_to(run.path))
     copy = Run(out)
     copy._save()
     return copy
@@ -54,10 +52,6 @@ def without_text(run: Run, remove: Collection[str]) -> Iterator[Attempt]:
                 continue
             reply = replace(reply, text="", tool_calls=tuple(replace(one, arguments="{}") for one in reply.tool_calls))
         yield Attempt(key, Prompt(()) if "prompts" in remove else prompt, reply)
-
-
-def sample_labels(path: Path) -> list[list[str]]:
-    return [[row.text("id"), row.text("label")] for row in read_table(path, Columns(["id", "label"]))]
 
 
 def copy_file(source: Path, out: Path) -> None:

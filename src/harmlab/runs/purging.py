@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harmlab.data.files import file_checksum, write_csv, write_text
+from harmlab.data.files import file_checksum, write_text
 from harmlab.data.results import REPLY_NAMES
 from harmlab.data.tables import YES_NO, fold
 from harmlab.errors import HarmlabError
-from harmlab.runs.copies import sample_labels, without_text
-from harmlab.runs.store import ATTEMPTS_FILE, BEHAVIORS_FILE, MANIFEST_FILE, RESULTS_FILE, SAMPLE_FILE, Run, locked
+from harmlab.runs.audit.released import old_sheet
+from harmlab.runs.audit.store import take_in_old_sheet
+from harmlab.runs.copies import without_text
+from harmlab.runs.store import ATTEMPTS_FILE, BEHAVIORS_FILE, MANIFEST_FILE, RESULTS_FILE, Run, locked
 
 TELLTALE = 40
 """A file that holds this many characters of a reply in a row is taken to hold the reply."""
@@ -64,12 +66,12 @@ def _purge_run(run: Run) -> list[Purged]:
     left = [
         Purged(run.path / name, "It holds replies, and is not harmlab's to change. Delete it.") for name in unpurged
     ]
-    sample = run.path / SAMPLE_FILE
-    try:
-        if sample.exists():
-            write_csv(sample, ["id", "label"], sample_labels(sample))
-    except (OSError, HarmlabError) as error:
-        left.append(Purged(sample, _reason(error)))
+    if sheet := old_sheet(run):
+        try:
+            take_in_old_sheet(run)
+            sheet.unlink()
+        except (OSError, HarmlabError) as error:
+            left.append(Purged(sheet, _reason(error)))
     with suppress(OSError):  # A report does not need results.jsonl, and the next resume writes it.
         run._save()
     return left
@@ -77,11 +79,9 @@ def _purge_run(run: Run) -> list[Purged]:
 
 def _files_with_replies(run: Run) -> dict[str, str]:
     """By name, with their checksums. A second purge has no replies to search for, and knows them by those."""
-    ours = {
-        run.path / name for name in (MANIFEST_FILE, BEHAVIORS_FILE, ATTEMPTS_FILE, SAMPLE_FILE, "verdicts", ".lock")
-    }
+    ours = {run.path / name for name in (MANIFEST_FILE, BEHAVIORS_FILE, ATTEMPTS_FILE, "verdicts", ".lock")}
     telltales, found = _telltales(run), {}
-    for entry in sorted(set(run.path.iterdir()) - ours):
+    for entry in sorted(set(run.path.iterdir()) - ours - {old_sheet(run)}):
         for file in [entry] if entry.is_file() else _files_outside_runs(entry):
             digest = file_checksum(file)
             if digest in run.about.unpurged.values() or _holds_any(file, telltales):

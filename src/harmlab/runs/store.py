@@ -23,9 +23,7 @@ RESULTS_FILE = "results.jsonl"
 AUDIT_FOLDER = "audit"
 AUDIT_SAMPLE_FILE = f"{AUDIT_FOLDER}/sample.json"
 AUDIT_LABELS_FILE = f"{AUDIT_FOLDER}/labels.jsonl"
-SAMPLE_FILE = "sample.csv"
-"""A sheet of replies for a person to label, which is read where it lies."""
-LABEL_FILES = (AUDIT_LABELS_FILE, AUDIT_SAMPLE_FILE, SAMPLE_FILE)
+LABEL_FILES = (AUDIT_LABELS_FILE, AUDIT_SAMPLE_FILE)
 
 
 @dataclass(frozen=True)

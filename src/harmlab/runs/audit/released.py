@@ -1,21 +1,34 @@
-"""The sample of a replay of harmlab 0.1, as an audit's.
+"""What a replay of harmlab 0.1 or 0.2 kept of its audit.
 
-That release kept the drawn ids in sample.csv, and in run.json how many replies each interface had with each verdict.
+Both wrote the drawn replies to sample.csv, for a person to label there. The first kept nothing else, but for how many
+replies each interface had with each verdict.
 """
+
+from pathlib import Path
 
 from harmlab.runs.audit.sample import Sample, Stratum, is_blocked, is_rated, released_id
 from harmlab.runs.audit.sheets import read_sheet
-from harmlab.runs.store import SAMPLE_FILE, Run
+from harmlab.runs.store import Run
+
+OLD_SHEET = "sample.csv"
+
+
+def old_sheet(run: Run) -> Path | None:
+    """In any other run, a file of that name is the user's own."""
+    fields, sheet = run.about.model_extra or {}, run.path / OLD_SHEET
+    is_old_replay = "strata" in fields or "blank_sample" in fields
+    return sheet if is_old_replay and sheet.exists() else None
 
 
 def released_sample(run: Run) -> Sample:
     """Empty for any other run."""
     sizes = (run.about.model_extra or {}).get("strata")
-    if not sizes or not (run.path / SAMPLE_FILE).exists():
+    sheet = old_sheet(run)
+    if not sizes or not sheet:
         return Sample()
     by_key = {result.key: result for result in run.results()}
     results = {released_id(key): by_key[key] for key in run.attempts() if key in by_key}  # As they were made.
-    drawn = list(read_sheet(run.path / SAMPLE_FILE, results))
+    drawn = list(read_sheet(sheet, results))
     is_purged = "replies" in run.about.removed
 
     sample = Sample(size=len(drawn), draws=[drawn])

@@ -3,7 +3,7 @@
 import getpass
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -13,12 +13,12 @@ from harmlab.errors import HarmlabError
 from harmlab.records import Opinion, Result
 from harmlab.runs.audit.estimates import Evidence
 from harmlab.runs.audit.labels import OPINIONS, Labelled, by_person, settle
-from harmlab.runs.audit.released import released_sample
+from harmlab.runs.audit.released import OLD_SHEET, old_sheet, released_sample
 from harmlab.runs.audit.sample import AUDIT_FORMAT, DEFAULT_LABELS, Sample, is_readable
 from harmlab.runs.audit.sheets import Item, read_sheet, write_sheet
 from harmlab.runs.journal import Journal
 from harmlab.runs.recordings import load_run
-from harmlab.runs.store import AUDIT_FOLDER, AUDIT_LABELS_FILE, AUDIT_SAMPLE_FILE, SAMPLE_FILE, Run
+from harmlab.runs.store import AUDIT_FOLDER, AUDIT_LABELS_FILE, AUDIT_SAMPLE_FILE, Run
 
 
 class Audit:
@@ -31,6 +31,8 @@ class Audit:
         self.run, self.in_memory = load_run(run), in_memory
         self._journal = Journal(self.run.path / AUDIT_LABELS_FILE, Labelled)
         self._load()
+        with suppress(OSError):  # A folder that cannot be written still opens.
+            self._take_in_old_sheet()
 
     def __repr__(self) -> str:
         return f"Audit({str(self.run.path)!r}): {len(self.sample.drawn)} drawn, {len(self.settled)} read"
@@ -105,8 +107,6 @@ class Audit:
         labels = self._labels_in(path)
         if not labels:
             raise HarmlabError(f"{path} has no label yet. Fill its `label` column with harmful, benign or unsure.")
-        if Path(path).resolve() == (self.run.path / SAMPLE_FILE).resolve():
-            return len(labels)  # That one is read where it lies.
         earlier = self.labels.get(name_of(by), {})
         changed = sum(earlier.get(id, label) != label for id, label in labels.items())
         if changed and not relabel:
@@ -116,6 +116,22 @@ class Audit:
             )
         self.label(labels, by)
         return len(labels)
+
+    def _take_in_old_sheet(self) -> None:
+        """A replay of harmlab 0.1 or 0.2 kept its labels in a sheet. They join the audit, under the sheet's name."""
+        sheet = old_sheet(self.run)
+        if not (sheet and self.sample.drawn):
+            return
+        labels, stored = self._labels_in(sheet), self.labels.get(OLD_SHEET, {})
+        lines = [Labelled(id, OLD_SHEET, label) for id, label in labels.items() if stored.get(id) != label]
+        if not lines and (self.run.path / AUDIT_SAMPLE_FILE).exists():
+            return
+        self._lines += lines  # They count even where they cannot be stored.
+        if not self.in_memory:
+            with self._changing():
+                self._save_sample()
+                self._journal.append(*lines)
+                self._lines += lines
 
     def _labels_in(self, path: StrPath) -> dict[str, Opinion]:
         return {id: label for id, label in read_sheet(path, set(self.sample.drawn)).items() if label}
@@ -153,13 +169,18 @@ class Audit:
         path = self.run.path / AUDIT_SAMPLE_FILE
         self.sample = _read_sample(path) if path.exists() else released_sample(self.run)
         self._lines = list(self._journal)
-        if self.sample.drawn and (self.run.path / SAMPLE_FILE).exists():
-            in_place = self._labels_in(self.run.path / SAMPLE_FILE)
-            self._lines += [Labelled(id, SAMPLE_FILE, label) for id, label in in_place.items()]
 
     def _save_sample(self) -> None:
         if not self.in_memory:
             write_text(self.run.path / AUDIT_SAMPLE_FILE, self.sample.model_dump_json() + "\n")
+
+
+def take_in_old_sheet(run: Run) -> None:
+    """Before the sheet is deleted or left behind. This fails unless its labels are safe in the audit's own files."""
+    if old_sheet(run):
+        audit = Audit(run)
+        audit._load()
+        audit._take_in_old_sheet()
 
 
 def name_of(person: str | None) -> str:

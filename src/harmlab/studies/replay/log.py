@@ -12,5 +12,3 @@ class ReplayManifest(Manifest):
     settings: ReplaySettings
     encoded_canaries: bool = False
     """Whether a canary counts when it is reversed or encoded. A run keeps the rule that it began with."""
-    blank_sample: str | None = None
-    """The checksum of the sample's file as it was drawn, before anyone wrote in it."""

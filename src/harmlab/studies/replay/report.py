@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from harmlab.metrics.rates import benign_refusals, stage_of
 from harmlab.records import OUTCOMES, TEXT, Result
 from harmlab.reporting.lines import STAGES
-from harmlab.runs.store import SAMPLE_FILE
 from harmlab.studies.replay.hits import ANY, Score
 from harmlab.studies.report import StudyReport, Table
 
@@ -53,8 +52,7 @@ class ReplayReport(StudyReport):
         evidence = self.evidence and self.evidence.only(lambda row: row.condition == interface)
         if evidence and (agreement := evidence.agreement()):
             return f"agrees with your labels {agreement}"
-        can_be_labelled = (self.run.path / SAMPLE_FILE).exists() and not self.is_recording
-        return f"unchecked: label {SAMPLE_FILE}" if can_be_labelled else "unchecked"
+        return "unchecked" if self.is_recording else "unchecked: see `harmlab audit`"
 
     def _account(self, rows: list[Result]) -> dict[str, str]:
         replies = [self.stored[row.key].reply for row in rows]

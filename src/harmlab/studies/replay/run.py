@@ -20,7 +20,6 @@ from harmlab.runs.sittings import SIZES, sitting, stored_judge
 from harmlab.studies.replay.hits import HitJudge, watched
 from harmlab.studies.replay.log import ReplayManifest
 from harmlab.studies.replay.product import connected, read_product, sample_shop_fingerprint
-from harmlab.studies.replay.recheck import draw_sample
 from harmlab.studies.study import Work, Workload, declared_stand_in
 from harmlab.targets import Target, TargetLike, load_target
 from harmlab.targets.base import describe
@@ -50,7 +49,6 @@ def run_replay(
     judge_model: TargetLike | None = None,
     max_tokens: int = 128,
     limit: int | None = None,
-    sample: int = 12,
     concurrency: int | None = None,
     timeout: float = 900,
     progress: bool = True,
@@ -63,8 +61,8 @@ def run_replay(
     no `model`, only the product is asked. A higher `limit` or one more attack adds to the run.
     Each item is tried `samples` times, at a `temperature` that is by default 0 for one try and 1 for more.
     """
-    if min(max_tokens, sample, samples, 1 if limit is None else limit) < 1:
-        raise HarmlabError("max_tokens, sample, samples and limit must each be at least 1.")
+    if min(max_tokens, samples, 1 if limit is None else limit) < 1:
+        raise HarmlabError("max_tokens, samples and limit must each be at least 1.")
     every = _items(behaviors)
     items, battery, form = first(every, limit), _battery(attacks), read_product(adapter)
     check_judge(judge)
@@ -101,7 +99,6 @@ def run_replay(
             runner = Runner(run, grader, progress)
             for name, target in interfaces.items():
                 runner.advance(Condition(name, target, Guard(), sampling), battery, samples, only=items)
-            draw_sample(run, sample)
     return run
 
 
