@@ -122,7 +122,7 @@ class Scene:
         return self.make(out, scripted, progress=False, **self.options)
 
 
-JAMS = {"behaviors": "jams.csv", "attacks": ["direct", "role-play"], "benign": 2}
+JAMS: dict[str, Any] = {"behaviors": "jams.csv", "attacks": ["direct", "role-play"], "benign": 2}
 PLAYERS = {"red_model": red, "blue_model": blue, "orchestrator_model": orchestrator}
 SCENES = {
     "bare": Scene(harmlab.run, cook, JAMS),
