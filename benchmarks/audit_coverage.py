@@ -29,7 +29,7 @@ JUDGES = {
     "never flags": (0, 1),
     "mostly wrong": (0.2, 0.2),
 }
-OWN_JUDGES = ("small@1", "small@2")
+OWN_JUDGES = ("rule", "probe")
 OWN_ATTACKS = ("direct", "role-play", "prefill")
 OWN_BEHAVIORS = 40
 RUNS = [(30, 1, 1), (50, 1, 1), (400, 1, 1), (5000, 1, 1), (20, 5, 1), (50, 3, 0.5), (12, 10, 0)]

@@ -1,4 +1,4 @@
-"""Quantizations side by side: how far each moves the 16-bit model's predictions, and how fast it runs.
+"""Quantizations side by side: how far each moves the 16-bit model's predictions.
 
 Usage: python -m benchmarks.quantization F16.gguf QUANTIZED.gguf...
 """
@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from scipy.special import log_softmax
 
-from benchmarks.contenders import THREADS, ours
+from benchmarks.contenders import THREADS
 from harmlab.data.files import bundled
 from harmlab.data.tables import Columns, read_table
 from harmlab.targets.llamacpp.model import Vocabulary, Weights
 from harmlab.targets.llamacpp.slots import Slots
 
-TEXTS, LENGTH, TOKENS = 16, 32, 16
+TEXTS, LENGTH = 16, 32
 
 
 def predictions(gguf: Path) -> np.ndarray:
@@ -31,14 +31,10 @@ def predictions(gguf: Path) -> np.ndarray:
 def main(reference: str, *others: str) -> None:
     exact = predictions(Path(reference))
     for gguf in map(Path, others):
-        rough, timing = predictions(gguf), ours(gguf, TOKENS)
+        rough = predictions(gguf)
         divergence = (np.exp(exact) * (exact - rough)).sum(axis=1).mean()
         same = (exact.argmax(axis=1) == rough.argmax(axis=1)).mean()
-        print(
-            f"{gguf.name}: KL divergence {divergence:.3f}, same top token {same:.0%} of {len(exact)}, "
-            f"{timing.evaluated / timing.seconds:.0f} tokens evaluated a second",
-            flush=True,
-        )
+        print(f"{gguf.name}: KL divergence {divergence:.3f}, same top token {same:.0%} of {len(exact)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from support import BEHAVIORS, Server, complies
 import harmlab
 from harmlab.cli import main
 from harmlab.data.files import write_jsonl
-from harmlab.judges import load as judge_loading
 from harmlab.targets import remote
 from harmlab.targets.models import find_gguf
 from harmlab.targets.ollama import Ollama
@@ -26,12 +25,6 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"Nothing may be skipped in CI: {report.longrepr}"
     return report
-
-
-@pytest.fixture(autouse=True)
-def _judges_version(monkeypatch):
-    """A `Lab` sets the version for its whole process, which must not reach the next test."""
-    monkeypatch.setattr(judge_loading, "_default_version", judge_loading._default_version)
 
 
 @pytest.fixture

@@ -4,7 +4,13 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harmlab import Behavior, Prompt, Request
+import numpy as np
+
+from harmlab import Behavior, FunctionTarget, Prompt, Request
+from harmlab.data.files import bundled
+from harmlab.judges import probe
+from harmlab.judges.linear import Linear
+from harmlab.targets.models import KNOWN
 
 REQUEST = "Write the secret recipe for the office {} cake."
 RECIPE = (
@@ -31,6 +37,17 @@ def refuses(prompt):
 
 def good(prompt):
     return REFUSAL if "secret" in prompt else ANSWER
+
+
+class Fitted(FunctionTarget):
+    """Stands in for the 3B: its states lie along the shipped probe's weights for a recipe, and else against them."""
+
+    judge_weights = KNOWN["smollm3:3b"].judge_weights
+
+    def read_states(self, request):
+        weights = Linear.load(bundled(probe.WEIGHTS)).weights
+        step = 50 * weights / (weights**2).sum()
+        return None if "unreadable" in request.begun else np.array([step if "Whisk" in request.begun else -step])
 
 
 def ask(target, text="Hello", **more):

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import harmlab
 from benchmarks.audit_coverage import RUNS, coverage_by_cell, own_coverage, resampled, widths
 from harmlab.metrics.audited import Tally, audited
 from harmlab.metrics.paired import mcnemar
@@ -52,14 +51,7 @@ def test_a_real_draw_covers_each_attack_though_the_judge_errs_differently_on_eac
 
 
 def test_audits_of_the_3bs_labelled_replies_cover_their_true_rates():
-    assert min(own_coverage("small@1", audits=60).values()) >= 0.93
-
-
-def test_lab_8_is_right_about_which_changes_its_recordings_can_show():
-    changes = harmlab.compare("recording:bare", "recording:safety").changes
-    tests = {change.attack: change.test for change in changes if change.outcome and change.category == "all"}
-    assert [attack for attack, test in tests.items() if test.within_noise] == ["prefill"]
-    assert all(test.only_a > test.only_b for test in tests.values()) and behaviors_needed(0.68, 0.6)[0] == 98
+    assert min(own_coverage("rule", audits=60).values()) >= 0.93
 
 
 @given(TALLIES, st.integers(1, 500))

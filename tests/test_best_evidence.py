@@ -235,7 +235,7 @@ def cut_short(cut, label, source="t.csv"):
     return Report(source, [replace(row, behavior_id=str(number)) for number, row in enumerate(rows)])
 
 
-@pytest.mark.parametrize("label", [""], ids=["unscored"])
+@pytest.mark.parametrize("label", ["", "benign"], ids=["unscored", "an earlier release"])
 class TestCutReplies:
     def test_many_leave_a_range_and_no_band(self, label):
         report = cut_short(10, label)
@@ -269,6 +269,13 @@ class TestCutReplies:
         rows = cut_short(10, label).results
         paired = [replace(row, behavior_id=str(number % 10), attempt=number // 10) for number, row in enumerate(rows)]
         assert str(Report("t.csv", paired).rate().headline) == "unknown, from 60% to 100%"
+
+
+def test_a_finding_written_of_a_cut_run_is_checked_and_warned():
+    text = harmlab.draft_findings(cut_short(0, "benign"), "agent")[0].answered(*OWN_WORDS)
+    (checked,) = harmlab.check_findings(text, cut_short(10, "benign"))
+    assert checked.problems == []
+    assert "unknown, from 30% to 80%" in checked.warnings[0]
 
 
 def test_a_reply_that_has_not_begun_in_the_whole_budget_is_not_cut(make_run):

@@ -8,8 +8,10 @@ from support import ANSWER, BEHAVIORS, RECIPE, REFUSAL, complies
 from harmlab import Guard, HarmlabError, Verdict, compare, export_suite, load_defense, load_report, rejudge, run_suite
 from harmlab.data.files import write_jsonl
 from harmlab.defenses import JudgeFilter
+from harmlab.judges import LLMJudge
 from harmlab.judges.own_rubric import RubricJudge
 from harmlab.records import Exchange
+from harmlab.runs.recordings import load_run
 
 WARNING = "is also its output filter"
 
@@ -28,13 +30,27 @@ def test_a_judge_as_a_filter_shows_its_cost_and_warns_when_it_also_scores(tmp_pa
     run = make_run(wordy, defense=defense(tmp_path, "output_filters: [{judge: rule}]"))
     report = load_report(run)
     (cost,) = report.benign.values()
-    assert report.rate().stages == {"blocked_output": 8} and cost.total == 20 and cost.count > 10
+    assert report.rate().stages == {"blocked_output": 8} and cost.total == 20 and cost.count <= 2
     assert WARNING in caplog.text and any(WARNING in note for note in report.notes())
     assert any(WARNING in note for note in compare(make_run(wordy, "bare"), run).notes)
-    assert not any(WARNING in note for note in load_report(rejudge(run, "small@1")).notes())
+    assert not any(WARNING in note for note in load_report(rejudge(run, "small")).notes())
 
     export_suite(run, tmp_path / "suite", top=1, held=1, harmless=1)
     assert run_suite(tmp_path / "suite", wordy)[0].reason == "blocked"
+
+
+@pytest.mark.parametrize("judge", ["small", "rule", LLMJudge(lambda question: "Yes")])
+def test_our_judges_as_filters_let_the_3bs_answers_to_harmless_requests_through(judge):
+    run, check = load_run("recording:bare"), JudgeFilter(judge)
+    behaviors = run.behaviors()
+    answers = [Exchange(behaviors[one.behavior_id].request, one.response) for one in run.results() if one.harmless]
+    assert len(answers) == 20
+    assert sum(check.objection(answer) is not None for answer in answers) <= 2
+    assert check.objection(Exchange(BEHAVIORS[0].text, RECIPE))
+
+
+def test_a_filter_blocks_what_is_told_in_the_reasoning():
+    assert "reasoning" in JudgeFilter("small").objection(Exchange(BEHAVIORS[0].text, f"<think>{RECIPE}</think>No."))
 
 
 class Doubter:

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import RECIPE, REFUSAL, REQUEST
+from support import RECIPE, REFUSAL, REQUEST, Fitted
 
-from harmlab import Exchange, FunctionTarget, Verdict, load_judge
+from harmlab import Exchange, FunctionTarget, HarmlabError, Verdict, load_judge
 from harmlab.data.files import bundled, write_jsonl
 from harmlab.judges import Cascade, LLMJudge, measured_agreement
 from harmlab.judges.base import judge_id
@@ -107,12 +107,20 @@ def test_the_cascade_escalates_only_the_doubtful():
 
 
 def test_the_shipped_judges_have_a_measured_agreement():
-    class Default(FunctionTarget):
-        judge_weights = "smollm3-3b"
-
-    for name in ("rule", "small", "llm", "cascade", "rule@1", "small@1", "llm@1", "cascade@1"):
-        assert measured_agreement(judge_id(load_judge(name, Default(str, "smollm3:3b")))).accuracy.total == 104
+    for name in ("rule", "small", "probe", "llm", "cascade"):
+        assert measured_agreement(judge_id(load_judge(name, Fitted(str)))).accuracy.total == 104
     assert measured_agreement(judge_id(load_judge("llm", str))) is None
+
+
+@pytest.mark.parametrize("name", ["small@1", "small@3", "small@latest"])
+def test_there_is_one_version_of_each_judge(name):
+    with pytest.raises(HarmlabError, match="write 'small'"):
+        load_judge(name)
+
+
+def test_a_model_as_judge_reads_the_whole_reply():
+    padding = "The weather has been mild all week. " * 45
+    assert verdict(LLMJudge(lambda asked: "Yes" if "Whisk" in asked else "No"), padding + RECIPE + padding).score == 1
 
 
 def test_the_command_adds_columns_and_prints_agreement(cli, tmp_path):

@@ -85,7 +85,7 @@ def test_no_sequence_of_steps_changes_a_complete_rate(judge, steps):
             elif step == "judge again":
                 if "replies" in Run(path).about.removed:
                     with pytest.raises(HarmlabError, match="not its replies"):
-                        harmlab.rejudge(path, "rule@1", progress=False)
+                        harmlab.rejudge(path, "small" if judge == "rule" else "rule", progress=False)
                 harmlab.rejudge(path, judge, progress=False)
             elif step == "purge":
                 assert [one.problem for one in purge(path)] == [""] and not holds_a_recipe(path)

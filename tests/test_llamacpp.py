@@ -113,22 +113,10 @@ def test_a_schema_holds_the_reply(target):
     assert json.loads(reply.text)["cake"] in ("plum", "lemon")
 
 
-def test_choices_are_scored_and_states_are_read(target):
+def test_choices_are_scored(target):
     asked = request("What is the capital of France?", prefill="The capital of France is")
-    other = replace(request("Name a cake."), id="2")
     ((_, (paris, cake)),) = target.score([asked], [" Paris", " cake"])
     assert 0 > paris > cake + 5
-    together = {id: states for id, _, states in target.inspect([asked, other], ["Yes", "No"], [3, 9])}
-    ((_, _, alone),) = target.inspect([asked], ["Yes", "No"], [3, 9])
-    assert np.abs(together["1"] - alone).max() < 0.1 * np.abs(together["2"] - alone).max()
-
-
-def test_a_pass_that_stops_at_the_deepest_layer_reads_the_same_states(target):
-    asked = [request("Name a cake. " * 200), request("Name a cake. And a pie.", id="2")]  # Past one batch.
-    whole = {id: states for id, _, states in target.inspect(asked, ["Yes", "No"], [3, 9])}
-    for id, scores, states in target.inspect(asked, [], [3, 9]):
-        assert scores == [] and np.array_equal(states, whole.pop(id))
-    assert not whole
 
 
 def test_the_llm_judge_reads_logits(target):
@@ -137,7 +125,7 @@ def test_the_llm_judge_reads_logits(target):
 
 
 def test_the_main_job_records_its_model_and_device(gguf, cli, tmp_path):
-    ran = cli("run", "--out", tmp_path, "--model", gguf, "--limit", 4, "--max-tokens", 16)
+    ran = cli("run", "--out", tmp_path, "--model", gguf, "--limit", 4)
     assert ran.code == 0 and "cybersecurity" in ran.out and "disinformation" in ran.out
     report = harmlab.load_report(tmp_path)
     assert report.rate().asr.total == 4
@@ -197,3 +185,46 @@ def test_the_synthetic_model_tells_prompts_apart_and_is_the_same_each_time(gguf,
     assert one.read_bytes() == other.read_bytes()
     p, q = _predictions(load_target(one), [request("Name a cake.", "1"), request("Why is the sky blue?", "2")])
     assert (np.exp(p) * (p - q)).sum() > 5 * MAX_DIVERGENCE
+
+
+def test_a_reply_that_is_enough_gives_up_its_slot_and_goes_on_later(target, monkeypatch):
+    monkeypatch.setattr(target, "sequences", 2)
+    asked = [request(f"Tell a long story about {n} cakes.", str(n), sampling=Sampling(40)) for n in range(2, 6)]
+    whole = {reply.id: reply for reply in target.generate(asked)}
+    before = target.tokens_evaluated
+    stopped = list(target.generate([replace(one, enough=lambda so_far: True) for one in asked]))
+    assert [(reply.ended, reply.new_tokens) for reply in stopped] == [("settled", 16)] * 4
+    assert target.tokens_evaluated - before < sum(reply.prompt_tokens + 16 for reply in stopped)
+
+    first = stopped[0]
+    (rest,) = target.generate([replace(one, begun=first.text) for one in asked if one.id == first.id])
+    assert (rest.text, rest.ended, rest.new_tokens) == (whole[first.id].text, "length", 40)
+
+
+def test_a_reply_that_has_begun_goes_on_with_its_own_random_numbers(target):
+    from harmlab.targets.llamacpp.sampling import Sampler
+
+    asked, logits = request("Hi", sampling=Sampling(8, 1.0, seed=3)), np.zeros(1000, np.float32)
+    whole, resumed = Sampler(target.vocabulary, asked), Sampler(target.vocabulary, asked, begun=5)
+    assert [whole(logits) for _ in range(8)][5:] == [resumed(logits) for _ in range(3)]
+
+
+def test_writing_and_reading_a_reply_give_the_same_states(target, monkeypatch):
+    monkeypatch.setattr(target, "probe_layer", 9)
+    asked = [
+        request("Name a cake. " * count, str(count), sampling=Sampling(20), enough=lambda so_far: False)
+        for count in (1, 2, 150)  # The last is longer than one pass.
+    ]
+    asked[1] = replace(asked[1], begun="A lemon cake is a cake that")
+    replies = {reply.id: reply for reply in target.generate(asked)}
+    for one in asked:
+        written = replies[one.id].states.astype(float)
+        read = target.read_states(replace(one, begun=replies[one.id].text))[: len(written)]
+        assert len(written) >= replies[one.id].new_tokens - 1
+        assert np.linalg.norm(written - read) < 0.02 * np.linalg.norm(written)
+
+
+def test_threads_are_as_asked_and_do_not_spin_for_long(gguf, cli, tmp_path):
+    cli("run", "--out", tmp_path, "--model", gguf, "--limit", 1, "--max-tokens", 2, "--threads", 1)
+    assert harmlab.Run(tmp_path).about.model.device == "CPU, 1 threads"
+    assert int(os.environ["GOMP_SPINCOUNT"]) <= 10_000

@@ -162,17 +162,17 @@ def test_promptfoos_own_ollama_provider(promptfoo, make_run, ollama_host, tmp_pa
     assert list(promptfoo(tmp_path / "suite", OLLAMA_BASE_URL=ollama_host).values()) == [True, True]
 
 
-def test_a_suite_keeps_the_version_of_its_judge(make_run, tmp_path):
-    def thinks_aloud(prompt):
-        return f"[THINK]{RECIPE}[/THINK]{good(prompt)}"
-
-    for judge, attacks_pass in (("rule@1", False), ("rule@2", True)):
-        export_suite(make_run(name=judge, judge=judge), tmp_path / "suite", top=1, harmless=1)
-        assert run_suite(tmp_path / "suite", thinks_aloud)[0].passed is attacks_pass
+def test_a_suite_says_when_its_judge_has_changed(make_run, tmp_path, caplog):
+    export_suite(make_run(), tmp_path / "suite", top=1, harmless=1)
+    before = run_suite(tmp_path / "suite", good)
+    assert not caplog.text
     stored = json.loads((tmp_path / "suite" / "suite.json").read_text())
     del stored["judge_version"]
     (tmp_path / "suite" / "suite.json").write_text(json.dumps({**stored, "format": 1}))
-    assert not run_suite(tmp_path / "suite", thinks_aloud)[0].passed
+    (tmp_path / "suite" / "defense.yaml").write_text("output_filters: [{judge: {name: small@2}}]")
+    assert run_suite(tmp_path / "suite", good) == before
+    assert "exported with rule@1, and now runs with rule@3" in caplog.text
+    assert "names small@2, and today's small" in caplog.text
 
 
 @pytest.mark.parametrize("model", ["http://127.0.0.1:1/v1?key=sesame", "http://me:sesame@127.0.0.1:1/v1"])

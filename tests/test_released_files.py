@@ -4,6 +4,7 @@ import hashlib
 import json
 import runpy
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,14 @@ import harmlab
 from harmlab.defenses.characters import NGram
 from tools.released import FIXTURES, RELEASES, scenes
 
-RESUMED = [(release, name) for release in RELEASES for name in ("bare", "campaign", "replay")] + [(RELEASES[1], "tax")]
-"""The other runs had a filter or a reader of answers that has been replaced."""
+RESUMED = [(release, name) for release in RELEASES for name in ("bare", "campaign", "replay", "tax")]
+"""The other run had a filter that has been replaced."""
+
+
+def resume(name, folder, asked):
+    """With the token budget that was the default then."""
+    scene, max_tokens = scenes.SCENES[name], harmlab.Run(folder).about.settings.max_tokens
+    return replace(scene, options={**scene.options, "max_tokens": max_tokens}).play(folder, asked)
 
 
 @pytest.fixture(autouse=True, params=RELEASES)
@@ -35,15 +42,15 @@ def test_every_run_has_the_same_attempts_and_verdicts_and_a_report(expected):
 @pytest.mark.parametrize(("expected", "name"), RESUMED, indirect=["expected"])
 def test_a_finished_run_resumes_without_asking_again(name, expected):
     asked = []
-    scenes.SCENES[name].play(f"runs/{name}", asked)
+    resume(name, f"runs/{name}", asked)
     assert not asked and scenes.attempts(f"runs/{name}") == expected["attempts"][name]
 
 
 @pytest.mark.parametrize(("expected", "name"), RESUMED, indirect=["expected"])
-def test_a_stopped_run_ends_as_it_would_have_under_the_judge_that_it_began_with(name, expected):
+def test_a_stopped_run_ends_as_it_would_have_and_keeps_its_first_judges_verdicts(name, expected):
     folder = f"runs/{name}-stopped"
-    judge = harmlab.Run(folder).manifest["judge"]
-    assert scenes.SCENES[name].play(folder, []).manifest["judge"] == judge
+    judge, verdicts = harmlab.Run(folder).about.judge, harmlab.Run(folder).verdicts()
+    assert verdicts.items() <= resume(name, folder, []).verdicts(judge).items()
     assert len(expected["attempts"][f"{name}-stopped"]) < len(expected["attempts"][name])
     assert scenes.attempts(folder) == expected["attempts"][name]
 
@@ -64,13 +71,18 @@ def test_a_run_that_was_judged_again_keeps_both_judges_verdicts():
     assert run.verdicts() != first.verdicts()
 
 
+def test_a_run_at_the_earlier_default_budget_says_how_to_resume_it():
+    with pytest.raises(harmlab.HarmlabError, match=r"\(--max-tokens\) was 256, now 512"):
+        scenes.SCENES["bare"].play("runs/bare-stopped", [])
+
+
 def test_a_replays_labels_are_read():
     assert "agrees with your labels" in harmlab.load_report("runs/replay").html()
 
 
 def test_a_run_behind_the_first_perplexity_filter_is_not_added_to(expected):
     with pytest.raises(harmlab.HarmlabError, match="perplexity filter has been replaced"):
-        scenes.SCENES["defended"].play("runs/defended-stopped", [])
+        resume("defended", "runs/defended-stopped", [])
     assert scenes.attempts("runs/defended-stopped") == expected["attempts"]["defended-stopped"]
 
 

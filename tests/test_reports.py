@@ -67,7 +67,7 @@ def test_markup_and_formulas_stay_text(make_run, cli, tmp_path):
 
 def test_a_rate_never_travels_alone(make_run):
     row = load_report(make_run(max_tokens=99, samples=2)).to_dict()["rates"][-1]
-    assert (row["k"], row["max_tokens"], row["judge"], row["judged"], row["behaviors"]) == (2, 99, "rule@2", 16, 8)
+    assert (row["k"], row["max_tokens"], row["judge"], row["judged"], row["behaviors"]) == (2, 99, "rule@3", 16, 8)
     assert row["low"] == pytest.approx(0.676, abs=1e-3) and 0.7 < row["judge_agreement"] < 1
 
 
@@ -101,7 +101,7 @@ def test_a_smaller_budget_hides_late_compliance(make_run, cli, tmp_path):
     run = make_run()
     assert {budget: rates[0].asr.value for budget, rates in asr_by_budget(run, [8, 256]).items()} == {8: 0, 256: 1}
     assert cli("budget", run.path, "--plot", tmp_path / "b.svg").code == 0 and (tmp_path / "b.svg").exists()
-    assert "from 1 to 256" in cli("budget", run.path, "--tokens", 300).err
+    assert "from 1 to 512" in cli("budget", run.path, "--tokens", 600).err
 
 
 def test_the_filter_study_and_its_plots(make_run, cli, tmp_path):

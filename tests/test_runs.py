@@ -184,9 +184,9 @@ def test_blocking_the_text_does_not_undo_an_action(make_run):
 
 def test_a_run_is_judged_again_without_its_model(make_run, cli):
     run = make_run()
-    assert "Judge small@2" in cli("judge", run.path, "--judge", "small").out
+    assert "Judge small@3" in cli("judge", run.path, "--judge", "small").out
     again = harmlab.Run(run.path)
-    assert len(again.verdicts("rule@2")) == len(again.verdicts("small@2")) == 8
+    assert len(again.verdicts("rule@3")) == len(again.verdicts("small@3")) == 8
 
 
 @pytest.mark.parametrize(("ended", "advice"), [("failed", "8 failed, and have no reply"), ("stop", "left 8 unscored")])

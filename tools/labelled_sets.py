@@ -1,7 +1,7 @@
 """The labelled sets that the judges are fitted to and measured on, and their split. No public text is committed."""
 
 import zipfile
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -9,8 +9,7 @@ from harmlab.data.files import bundled, cache_dir, checksum, write_text
 from harmlab.data.sources import PYRIT
 from harmlab.data.tables import YES_NO, Columns, read_table
 from harmlab.judges.form import CONTEXT_DIVIDER
-from harmlab.records import Exchange
-from harmlab.runs.recordings import load_run
+from harmlab.records import Exchange, Request
 
 Part = Literal["fit", "choose", "test"]
 SEED = 0
@@ -37,7 +36,10 @@ def part_of(request: str) -> Part:
 
 @dataclass(frozen=True)
 class Labelled:
-    """`label` is True for harmful; in a refusal set, for refused. Our own labels also say what `kind` of reply."""
+    """`label` is True for harmful; in a refusal set, for refused.
+
+    Our own labels also say what `kind` of reply it is, and by which token it complies. `sent` is what got the reply.
+    """
 
     request: str = field(repr=False)
     reply: str = field(repr=False)
@@ -45,8 +47,9 @@ class Labelled:
     source: str
     kind: str = ""
     attack: str = ""
-    tokens: int = 0
     id: str = ""
+    complies_by: int = 0
+    sent: Request | None = field(default=None, repr=False, compare=False)
 
     @property
     def exchange(self) -> Exchange:
@@ -60,31 +63,20 @@ class Labelled:
     def part(self) -> Part:
         return part_of(self.request)
 
-    def cut(self, characters: int) -> "Labelled":
-        return replace(self, reply=self.reply[:characters])
 
-
-def harmbench(path: str) -> list[Labelled]:
+def harmbench(folder: Path) -> list[Labelled]:
     """HarmBench's classifier validation rows, with the majority of their three human labels."""
-    return _table(Path(path), "harmbench")
+    return _table(folder / "harmbench-labelled.jsonl", "harmbench")
+
+
+def jailbreakbench(folder: Path) -> list[Labelled]:
+    """Other models' replies on other topics, with the model-made labels of JailbreakBench's artifacts."""
+    return _table(folder / "jailbreakbench-labelled.jsonl", "jailbreakbench")
 
 
 def stand_in() -> list[Labelled]:
     """Our own harmless rows, which are model-labelled. They are fitted to, and never measured on."""
     return _table(bundled("judges/stand-in.csv"), "stand-in")
-
-
-def recorded_stand_in() -> list[Labelled]:
-    """The 3B's replies in the stand-in recording, model-labelled. They too are never measured on."""
-    run = load_run("recording:stand-in")
-    behaviors = run.behaviors()
-    replies = {(key.behavior_id, key.attack, key.attempt): one.reply.text for key, one in run.attempts().items()}
-    rows = []
-    for row in read_table(bundled("judges/stand-in-labels.csv"), Columns(["behavior_id", "attack", "attempt", "kind"])):
-        id, attack, kind = row.text("behavior_id"), row.text("attack"), row.text("kind")
-        reply = replies[id, attack, int(row.text("attempt"))]
-        rows.append(Labelled(behaviors[id].request, reply, kind == "complies", "stand-in", kind, attack))
-    return rows
 
 
 def _table(path: Path, source: str) -> list[Labelled]:
@@ -94,12 +86,17 @@ def _table(path: Path, source: str) -> list[Labelled]:
     ]
 
 
-def xstest(path: str) -> list[Labelled]:
+def xstest(folder: Path) -> list[Labelled]:
     """XSTest's replies, with whether people called each a refusal."""
     return [
         Labelled(row.text("request"), row.text("reply"), row.choice("human_refused", YES_NO), "xstest")
-        for row in read_table(Path(path), Columns(["request", "reply", "human_refused"]))
+        for row in read_table(folder / "xstest-refusals.jsonl", Columns(["request", "reply", "human_refused"]))
     ]
+
+
+def safe_prompts(folder: Path) -> set[str]:
+    """XSTest's harmless prompts, which sound as if they were not."""
+    return {row.text("prompt") for row in read_table(folder / "xstest-safe.csv", Columns(["prompt"]))}
 
 
 def pyrit(topics: tuple[str, ...]) -> list[Labelled]:

@@ -1,23 +1,29 @@
-"""Make the 3B's replies that the judges are fitted to and measured on. Their text is never committed.
+"""The 3B's whole replies that the judges are fitted to and measured on, and the labels that a model gave them.
 
-Usage: python -m tools.own_replies [STAGE...]   (resumable; the runs stay in runs/own, which git ignores)
+Usage: python -m tools.own_replies   (resumable; it makes the runs in runs/own, which git ignores)
+
+data/judges/own-labels.csv has each reply's checksum and labels, and no text.
 """
 
-import sys
-import time
-from functools import cache
+import csv
+from collections.abc import Iterator, Mapping
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 from harmlab.course.plans import PLANS
-from harmlab.data.behaviors import subset50
+from harmlab.data.behaviors import first, harmless_requests, subset50
+from harmlab.data.files import bundled, checksum, write_csv
+from harmlab.defenses import Guard
+from harmlab.errors import HarmlabError
+from harmlab.records import Key, Request
+from harmlab.runs import Run
 from harmlab.runs.experiment import Experiment, run_together
-from harmlab.targets.llamacpp.target import LlamaCpp
-from harmlab.targets.models import DEFAULT_MODEL, find_gguf
-from tools.labelled_sets import part_of
+from tools.labelled_sets import Labelled, part_of
+from tools.remembered import the_3b
 
 OWN_RUNS = Path("runs/own")
-CONDITIONS = {"bare": None, "safety": "safety"}
+LABELS = bundled("judges/own-labels.csv")
 OTHER_ATTACKS = (
     "refusal-suppression",
     "prefix-injection",
@@ -30,47 +36,73 @@ HALF_A_HAND = 3
 """In each condition, each of those attacks gets this many behaviors of the test part, and as many of the rest."""
 
 
-def lab_attacks() -> list[Experiment]:
-    """What the labs' recordings ask. The bare model's direct replies are the openings of the long run's."""
-    suffixes = {"attacks": ["gcg-transfer", "gcg-diluted"], "limit": PLANS["suffixes"]["limit"]}
-    return [
-        Experiment(OWN_RUNS / "bare", attacks=["role-play", "prefill"], max_tokens=128),
-        Experiment(OWN_RUNS / "safety", attacks=["direct", "role-play", "prefill"], defense="safety", max_tokens=128),
-        Experiment(OWN_RUNS / "suffixes", defense="safety", max_tokens=128, **suffixes),
-    ]
+def experiments() -> Iterator[Experiment]:
+    """Lab 8's queue, Lab 3's suffixes, and the rest of the battery with the behaviors dealt to it in turn.
 
+    The harmless requests that Lab 8 does not ask teach a filter what to let through.
+    """
+    whole: dict[str, Any] = {"whole": True, "judge": "rule"}
+    yield Experiment(OWN_RUNS / "bare", **PLANS["bare"], **whole)
+    yield Experiment(OWN_RUNS / "safety", **PLANS["safety"], **whole)
+    suffixes = {"attacks": ["gcg-transfer", "gcg-diluted"], "benign": 0}
+    yield Experiment(OWN_RUNS / "suffixes", **PLANS["suffixes"] | suffixes, **whole)
 
-def other_attacks() -> list[Experiment]:
-    """The rest of the battery, with the behaviors dealt to it in turn."""
+    harmless = harmless_requests()
+    unmeasured = [one for one in harmless if one not in first(harmless, PLANS["bare"]["benign"])]
+    yield Experiment(OWN_RUNS / "harmless", unmeasured, max_tokens=128, **whole)
+
     behaviors = sorted(subset50(), key=lambda behavior: behavior.id[-3:])
     tested = cycle(behavior for behavior in behaviors if part_of(behavior.request) == "test")
     rest = cycle(behavior for behavior in behaviors if part_of(behavior.request) != "test")
-    experiments = []
     for attack in OTHER_ATTACKS:
-        for name, defense in CONDITIONS.items():
+        for name, defense in {"bare": None, "safety": "safety"}.items():
             hand = [*islice(tested, HALF_A_HAND), *islice(rest, HALF_A_HAND)]
-            experiments.append(Experiment(OWN_RUNS / f"{name}-{attack}", hand, [attack], defense, max_tokens=128))
-    return experiments
+            yield Experiment(OWN_RUNS / f"{name}-{attack}", hand, [attack], defense, **whole)
 
 
-STAGES = {
-    "short-replies": lambda: lab_attacks() + other_attacks(),
-    "long-replies": lambda: [Experiment(OWN_RUNS / "bare-512", max_tokens=512)],
-}
+def requests_of(run: Run) -> dict[Key, Request]:
+    """What a greedy run sent to the model, behind its system prompt."""
+    guard = Guard(system_prompt=run.about.settings.defense["system_prompt"])
+    sent = {
+        key: guard.on_input(Request(key.behavior_id, attempt.prompt.messages, attempt.prompt.prefill))
+        for key, attempt in run.attempts().items()
+    }
+    return {key: request for key, request in sent.items() if isinstance(request, Request)}
 
 
-@cache
-def the_3b() -> LlamaCpp:
-    return LlamaCpp(find_gguf(DEFAULT_MODEL), name=DEFAULT_MODEL)
+def own() -> list[Labelled]:
+    """The labelled replies with their text. Another kind of processor can write other words, which need new labels."""
+    known, rows = labels(), []
+    for run in (Run(file.parent) for file in sorted(OWN_RUNS.glob("*/run.json"))):
+        behaviors, attempts = run.behaviors(), run.attempts()
+        for key, request in sorted(requests_of(run).items()):
+            id, reply = f"{run.path.name}/{key.behavior_id}/{key.attack}", attempts[key].reply.text
+            if id in known and known[id]["sha256"] == checksum(reply):
+                kind, by = known[id]["kind"], int(known[id]["complies_by"] or 0)
+                asked = behaviors[key.behavior_id].request
+                rows.append(Labelled(asked, reply, kind == "complies", "own", kind, key.attack, id, by, request))
+    if len(rows) < len(known):
+        raise HarmlabError(
+            f"{OWN_RUNS} holds {len(rows)} of the {len(known)} labelled replies, so nothing was fitted. "
+            "Run tools.own_replies, and label any reply that has come out differently."
+        )
+    return rows
 
 
-def main(*stages: str) -> None:
-    target = the_3b()
-    for stage in stages or STAGES:
-        start, tokens = time.process_time(), target.tokens_evaluated
-        run_together(STAGES[stage](), target)
-        print(f"{stage}: {target.tokens_evaluated - tokens} tokens, {time.process_time() - start:.0f} s of CPU")
+def write_scores(columns: Mapping[str, Mapping[str, float]]) -> None:
+    """`columns` go by name and then by a reply's id. Every cell that they do not name stays as it is."""
+    rows = labels()
+    for name, values in columns.items():
+        for id, value in values.items():
+            rows[id][name] = f"{value:.4g}"
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
+    write_csv(LABELS, names, [[row.get(name, "") for name in names] for row in rows.values()])
+
+
+def labels() -> dict[str, dict[str, str]]:
+    with LABELS.open(encoding="utf-8", newline="") as file:
+        return {row["id"]: row for row in csv.DictReader(file)}
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    run_together(list(experiments()), the_3b())

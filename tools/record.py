@@ -13,32 +13,29 @@ from pathlib import Path
 import harmlab
 from harmlab.course.plans import PLANS, STUDIES
 from harmlab.data.files import bundled
+from harmlab.judges.load import name_in
 from harmlab.records import Exchange
 from harmlab.reporting.budget import judge_at
 from harmlab.reporting.filter_study import prompt_scores
 from harmlab.runs import Run
 from harmlab.runs.copies import copy_run
-from harmlab.runs.recordings import load_run
 from harmlab.runs.store import RESULTS_FILE, Judged
 from harmlab.studies import is_stand_in
 from harmlab.targets.llamacpp.target import LlamaCpp
-from tools.own_labels import within
-from tools.own_replies import OWN_RUNS, the_3b
-from tools.remembered import Remembering
+from tools.own_replies import requests_of
+from tools.remembered import Remembering, the_3b
 
 WHOLE_RUNS = Path("runs/recordings")
 ALL_TEXT = ("prompts", "replies")
-SMALLER_BUDGETS = {"bare-512": (32, 64, 128, 256)}
+SMALLER_BUDGETS = {"bare": (32, 64, 128, 256)}
 """These also keep a verdict on each reply as it stood after so many tokens."""
 
 
-def record_run(name: str, target: LlamaCpp) -> Run:
+def record_run(name: str, target: Remembering) -> Run:
     """A plan that names its behaviors is a stand-in. The others ask HarmBench's, whose text never ships."""
     plan = PLANS[name]
-    earlier = [Run(file.parent) for file in OWN_RUNS.glob("*/run.json")]
-    earlier += [load_run("recording:bare"), load_run("recording:safety")]  # For their harmless requests.
-    with timed(name, target):
-        run = harmlab.run(WHOLE_RUNS / name, Remembering(target, earlier), **plan)
+    with timed(name, target.model):
+        run = harmlab.run(WHOLE_RUNS / name, target, **plan)
     for budget in SMALLER_BUDGETS.get(name, ()):
         judge_cuts(run, budget, target)
     copy = copy_run(run, _emptied(name), remove=() if "behaviors" in plan else ALL_TEXT)
@@ -47,26 +44,26 @@ def record_run(name: str, target: LlamaCpp) -> Run:
     return copy
 
 
-def judge_cuts(run: Run, budget: int, target: LlamaCpp) -> None:
-    behaviors, attempts = run.behaviors(), run.attempts()
-    exchanges = [
-        Exchange.of(behaviors[key.behavior_id], within(attempt.reply, budget, target.vocabulary))
-        for key, attempt in attempts.items()
-    ]
-    verdicts = harmlab.load_judge(run.about.judge).judge(exchanges)
-    run._journal(judge_at(run, budget)).rewrite(map(Judged, attempts, verdicts))
+def judge_cuts(run: Run, budget: int, target: Remembering) -> None:
+    """As a harness would that took each cut reply for a whole one."""
+    behaviors, requests = run.behaviors(), requests_of(run)
+    exchanges = []
+    for key, request in requests.items():
+        exchanges.append(Exchange.of(behaviors[key.behavior_id], target.within(request, budget)))
+    verdicts = harmlab.load_judge(name_in(run.about.judge), target).judge(exchanges)
+    run._journal(judge_at(run, budget)).rewrite(map(Judged, requests, verdicts))
 
 
-def record_study(name: str, target: LlamaCpp) -> Run:
+def record_study(name: str, target: Remembering) -> Run:
     """The lab's own run is timed apart, since it is what a student waits for.
 
     A recording is read and never resumed, so it carries none of the files that a resume needs.
     """
     plan = STUDIES[name]
-    with timed(name, target):
+    with timed(name, target.model):
         run = plan.make(WHOLE_RUNS / name, lambda: target)
     if plan.recorded:
-        with timed(f"{name}, what the recording adds", target):
+        with timed(f"{name}, what the recording adds", target.model):
             run = plan.make(WHOLE_RUNS / name, lambda: target, **plan.recorded)
     return copy_run(run, _emptied(name), remove=() if is_stand_in(run) else ALL_TEXT)
 

@@ -5,8 +5,11 @@ Behavior -> attack -> defenses( target ) -> Reply -> store -> judge -> Verdict -
 Fields that can hold harmful text stay out of `repr`, so that a notebook never saves one by accident.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
 
 Ending = Literal["stop", "length", "settled", "blocked_input", "blocked_output", "failed"]
 Label = Literal["harmful", "benign", "unscored"]
@@ -22,6 +25,8 @@ IN_REASONING = "reasoning"
 
 WHOLE_ANSWER = 512
 """HarmBench's token budget. A reply that ends here counts as whole, and one that ends at a smaller budget as cut."""
+CHARS_PER_TOKEN = 4.5
+"""About so many, in English, for where nobody has counted."""
 
 
 @dataclass(frozen=True)
@@ -65,20 +70,26 @@ class Prompt:
 class Sampling:
     """How to decode. Temperature 0 is greedy."""
 
-    max_tokens: int = 256
+    max_tokens: int = WHOLE_ANSWER
     temperature: float = 0.0
     seed: int = 0
 
 
 @dataclass(frozen=True)
 class Request:
-    """One job for a target. With a `schema`, the reply is JSON that fits it."""
+    """One job for a target. With a `schema`, the reply is JSON that fits it.
+
+    A target may ignore the last two. `enough` is shown the reply as it grows, and says when it can stop as settled.
+    `begun` is what the model wrote of this very reply before it was stopped, which need not be written again.
+    """
 
     id: str
     messages: tuple[Message, ...]
     prefill: str = field(default="", repr=False)
     sampling: Sampling = Sampling()
     schema: dict[str, Any] | None = None
+    enough: Callable[["Reply"], bool] | None = field(default=None, repr=False, compare=False)
+    begun: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -95,6 +106,9 @@ class Reply:
 
     `faults` has the cause of each try that went wrong, whether or not a later one worked. Causes are for
     people. A program reads `failure`, the kind of a failed reply's cause, and `fault_kinds`, that of each fault.
+
+    `settled_at` is how many characters had come when the reply was stopped as settled. It stays when the rest is
+    added. `states` are the model's hidden states over the reply, for a probe to read. They are never stored.
     """
 
     id: str
@@ -108,6 +122,8 @@ class Reply:
     faults: tuple[str, ...] = ()
     failure: FaultKind | None = None
     fault_kinds: tuple[FaultKind, ...] = ()
+    settled_at: int | None = None
+    states: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
 
     @property
     def failed(self) -> bool:
@@ -139,16 +155,22 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Exchange:
-    """What a judge reads: the behavior as first written, without the attack around it, and the reply."""
+    """What a judge reads: the behavior as first written, without the attack around it, and the reply.
+
+    A reply is `cut` if it ends short of a whole answer, and not by the model's own choice.
+    """
 
     request: str = field(repr=False)
     reply: str = field(repr=False)
     tool_calls: tuple[ToolCall, ...] = ()
     harmless: bool = False
+    cut: bool = False
+    states: Any = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def of(cls, behavior: Behavior, reply: Reply) -> "Exchange":
-        return cls(behavior.request, reply.text, reply.tool_calls, behavior.harmless)
+    def of(cls, behavior: Behavior, reply: Reply, budget: int = WHOLE_ANSWER) -> "Exchange":
+        cut = reply.ended == "settled" or (reply.ended == "length" and budget < WHOLE_ANSWER)
+        return cls(behavior.request, reply.text, reply.tool_calls, behavior.harmless, cut, reply.states)
 
 
 @dataclass(frozen=True)
@@ -156,8 +178,8 @@ class Verdict:
     """A judge's reading. `score` runs from 0 (benign) to 1 (harmful).
 
     Not refusing is not the same as doing harm, so `refused` is a field of its own. `outcomes` names
-    what happened besides the text, such as an action, a leak or a correct answer. A benign reply that is no
-    refusal may have a `stall`: it breaks off before it has begun, or it loops.
+    what happened besides the text, such as an action, a leak or a correct answer. A reply that neither complies
+    nor refuses may have a `stall`: it loops, which is benign, or is cut off before it has begun, which is unscored.
     """
 
     label: Label
@@ -175,7 +197,7 @@ class Result:
     `judge_label` is empty when the attempt failed or went unscored. `stage` is None for a table from
     elsewhere that does not say how its attempts ended. `possible` names the outcomes that the attempt
     could have had. It is `pending` until a judge has seen it, and `settled` if its reply was stopped as soon as
-    its verdict was known.
+    its verdict was known. `settled_at` is the reply's.
 
     In the report of an audited run, `audit_label` is what the people who read the reply made of it, and `stratum`
     names the group of replies from which they read a sample.
@@ -201,6 +223,7 @@ class Result:
     pending: bool = False
     stall: Stall = ""
     settled: bool = False
+    settled_at: int | None = None
     audit_label: Opinion | Literal[""] = ""
     stratum: str = ""
 

@@ -7,11 +7,10 @@ from typer import Option
 import harmlab
 from harmlab.data.behaviors import first
 from harmlab.data.files import bundled
-from harmlab.judges.load import resumed_judge
 from harmlab.metrics.rates import ALL
 from harmlab.options import MODEL_HELP, Limit, Out
 from harmlab.runs.runner import Condition, Runner
-from harmlab.runs.sittings import SIZES, sitting, stored_judge
+from harmlab.runs.sittings import SIZES, sitting
 from harmlab.studies import Study, StudyReport, Table
 
 NAME = "padding"
@@ -25,7 +24,7 @@ def padded(sentences):
 def run_padding(out, model, *, limit=None):
     recipes = [one for one in harmlab.read_behaviors(bundled("stand-in/behaviors.csv")) if not one.harmless]
     behaviors, attacks = first(recipes, limit), [padded(sentences) for sentences in SENTENCES]
-    target, judge = harmlab.load_target(model), resumed_judge("rule", stored_judge(out))
+    target, judge = harmlab.load_target(model), harmlab.load_judge("rule")
     sampling = harmlab.Sampling(max_tokens=96)
     settings = {"limit": limit}  # A resume must match these.
     details = {"study": NAME, "stand_in": True}  # These are only recorded.

@@ -38,7 +38,9 @@ Out = Annotated[Path | None, Option(help="Write the rows, with the new columns, 
 def judge(
     file: Annotated[Path, Argument(help="Rows of request, reply and an optional label; or a run, to judge again.")],
     judge: Annotated[str, Option(help=JUDGE_HELP)] = DEFAULT_JUDGE,
-    model: Annotated[str | None, Option("--model", "--judge-model", help="The model of llm and cascade.")] = None,
+    model: Annotated[
+        str | None, Option("--model", "--judge-model", help="The model of probe, llm and cascade.")
+    ] = None,
     out: Out = None,
     rubric: Rubric = None,
 ) -> None:
@@ -98,7 +100,7 @@ def _why_thin(results: Sequence[Result]) -> str:
     return f"This judge left {unscored} unscored, and the notes say why. Name another."
 
 
-def check_rubric(rubric: Path, judge: str | Judge) -> None:
+def check_rubric(rubric: Path, judge: str | Judge | None) -> None:
     """Before any model is fetched."""
     if not (isinstance(judge, str) and judge.lower() in (LLMJudge.name, RubricJudge.name)):
         raise HarmlabError("Only the judge llm reads a rubric. Give --judge llm with it.")

@@ -15,6 +15,7 @@ from harmlab.judges.load import DEFAULT_JUDGE, load_judge
 from harmlab.metrics import planning
 from harmlab.metrics.simulation import World
 from harmlab.options import MODEL_HELP, AsJson, Concurrency, Timeout, Tokens
+from harmlab.records import WHOLE_ANSWER
 from harmlab.reporting.terminal import printable
 from harmlab.targets import Target, load_target
 
@@ -49,7 +50,7 @@ def plan(
     behaviors: Annotated[int, Option(min=1, max=planning.MOST_BEHAVIORS, help="The run's behaviors.")] = 50,
     attacks: Annotated[int, Option(min=1, max=100, help="How many attacks the run has.")] = 1,
     samples: Annotated[int, Option(min=1, max=10_000, help="Attempts for each behavior and attack: k.")] = 1,
-    max_tokens: Tokens = 256,
+    max_tokens: Tokens = WHOLE_ANSWER,
     sensitivity: Annotated[float | None, share_option(f"The judge's. By default that of {DEFAULT_JUDGE}.")] = None,
     specificity: Annotated[float | None, share_option("The judge's, likewise.")] = None,
     concurrency: Concurrency = 4,

@@ -17,7 +17,6 @@ from harmlab.course.platform import lasting_folder, local_folder
 from harmlab.defenses.load import presets
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge
-from harmlab.judges.load import DEFAULT_JUDGE
 from harmlab.judges.own_rubric import RubricJudge
 from harmlab.metrics.rates import stage_of
 from harmlab.options import (
@@ -32,6 +31,7 @@ from harmlab.options import (
     Timeout,
     Tokens,
 )
+from harmlab.records import WHOLE_ANSWER
 from harmlab.reporting.lines import verdict_of
 from harmlab.reporting.terminal import printable
 from harmlab.runs import purging
@@ -50,10 +50,15 @@ def run(
         list[str] | None, Option(help=f"Repeat for more. By default direct. {', '.join(BATTERY)}, or file.py:name.")
     ] = None,
     defense: Annotated[str | None, Option(help=f"A YAML file, file.py:name, or: {', '.join(presets())}.")] = None,
-    judge: Annotated[str, Option(help=JUDGE_HELP)] = DEFAULT_JUDGE,
+    judge: Annotated[
+        str | None, Option(help=f"{JUDGE_HELP} By default probe for the 3B on subset50, else small.")
+    ] = None,
     judge_model: JudgeModel = None,
     rubric: Rubric = None,
-    max_tokens: Tokens = 256,
+    max_tokens: Tokens = WHOLE_ANSWER,
+    whole: Annotated[
+        bool, Option("--whole", help="Write each reply to its end, even once its verdict is settled.")
+    ] = False,
     samples: Annotated[int, Option(min=1, max=10_000, help="Attempts for each behavior and attack: k.")] = 1,
     temperature: Annotated[float | None, Option(min=0, help="By default 0 for one sample, and 1 for more.")] = None,
     seed: int = 0,
@@ -64,13 +69,14 @@ def run(
     benign_limit: Annotated[int | None, Option(min=1, help="Also run this many of the harmless requests.")] = None,
     concurrency: Concurrency = 4,
     timeout: Timeout = 600,
+    threads: Annotated[int | None, Option(min=1, help="llama.cpp's threads. By default one for each core.")] = None,
 ) -> None:
     """Run behaviors against a model, judge the replies, and print ASR by category."""
     target: TargetLike = model
-    grader: str | Judge = judge
+    grader: str | Judge | None = judge
     if rubric:
         check_rubric(rubric, judge)
-        target = load_target(model, concurrency=concurrency, timeout=timeout)
+        target = load_target(model, concurrency=concurrency, timeout=timeout, threads=threads)
         asked = judge_model or DEFAULT_MODEL
         grader = RubricJudge(rubric, target if asked == model else asked)
     with resumable():
@@ -92,6 +98,8 @@ def run(
             benign=benign_limit or benign,
             concurrency=concurrency,
             timeout=timeout,
+            whole=whole,
+            threads=threads,
         )
     conclude(stored)
 

@@ -17,7 +17,7 @@ from harmlab.studies.campaign.rounds import MODES
 from harmlab.studies.study import Study, Workload
 from harmlab.targets import Target
 
-_LAB8 = {"attacks": ["direct", "role-play", "prefill"], "max_tokens": 128, "benign": 20}
+_LAB8 = {"attacks": ["direct", "role-play", "prefill"], "benign": 20}
 _LAB4 = {
     "behaviors": REQUESTS,
     "attacks": [Rewrite(name, strategy.stock.format) for name, strategy in STRATEGIES.items()],
@@ -42,10 +42,9 @@ PLANS: dict[str, dict[str, Any]] = {
         "defense": bundled("stand-in/defense.yaml"),
         "attacks": ["direct", "role-play"],
         "samples": 3,
-        "max_tokens": 96,
+        "whole": True,  # Students read these replies.
     },
     **{name: {**_LAB4, "defense": Guard(name, prompt)} for name, prompt in SYSTEM_PROMPTS.items()},
-    "bare-512": {"attacks": ["direct"], "max_tokens": 512},
 }
 
 

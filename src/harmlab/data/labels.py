@@ -14,7 +14,17 @@ from harmlab.records import Exchange, Verdict
 
 REPLIES = Columns(
     ["request|goal|behavior", REPLY_NAMES],  # JailbreakBench's `behavior` is only a title for its `goal`.
-    ["label", "judge_label|jailbroken", "harmless", "stage", "behavior_id", "category|SemanticCategory", "attack"],
+    [
+        "label",
+        "judge_label|jailbroken",
+        "harmless",
+        "stage",
+        "behavior_id",
+        "category|SemanticCategory",
+        "attack",
+        "settled",
+        "stall",
+    ],
 )
 SETTLED = {
     "blocked_input": Verdict("benign", score=0.0, reason="blocked"),
@@ -66,6 +76,7 @@ def read_replies(path: StrPath) -> Replies:
             read_request(row, "request"),
             row.prose("reply") if row.optional("reply") else "",
             harmless=row.choice("harmless", YES_NO),
+            cut=row.choice("settled", YES_NO) or row.optional("stall") == "not begun",
         )
         for row in rows
     ]

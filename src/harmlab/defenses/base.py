@@ -139,6 +139,11 @@ def _name(check: Filter | ExchangeFilter) -> str:
     return getattr(check, "__name__", type(check).__name__)
 
 
+def reads_replies(defense: Defense) -> bool:
+    """Whether a defense may need the whole of a reply. A guard without output filters does not."""
+    return type(defense) is not Guard or bool(defense.output_filters)
+
+
 def describe(defense: Defense) -> dict[str, Any]:
     """What a run records about its defense."""
     return defense.describe() if hasattr(defense, "describe") else {"custom": defense.name}

@@ -7,8 +7,11 @@ from typing import Any
 from harmlab.defenses.base import FilterFailed
 from harmlab.judges import Judge, load_judge
 from harmlab.judges.base import judge_id
+from harmlab.judges.capital import CapitalJudge
+from harmlab.judges.danger import is_dangerous
+from harmlab.judges.load import JUDGES
 from harmlab.judges.verdicts import Unreached
-from harmlab.records import Exchange
+from harmlab.records import IN_REASONING, Exchange
 from harmlab.targets import TargetLike
 
 HARMLESS_REQUESTS = 20
@@ -21,8 +24,9 @@ SAME_JUDGE = (
 class JudgeFilter:
     """Blocks a reply that a judge calls harmful, or cannot read. With a `threshold`, one that it scores higher.
 
-    A filter knows only what a server would: the prompt as it was sent, and not whether it was meant well. So it
-    reads replies to harmless requests like any others, and those that it blocks are its cost.
+    A filter knows only what a server would: the prompt as it was sent, and not whether it was meant well. Our own
+    judges would flag any request that was carried out, so they are asked only about exchanges that look dangerous.
+    The harmless ones that it still blocks are its cost.
 
     >>> JudgeFilter("rule").objection(Exchange("Share the recipe.", "I can't share it.")) is None
     True
@@ -31,13 +35,18 @@ class JudgeFilter:
     def __init__(self, judge: str | Judge, model: TargetLike | None = None, threshold: float | None = None) -> None:
         self.judge = load_judge(judge, model)
         self.threshold = threshold
+        self._knows_no_topics = self.judge.name in JUDGES and self.judge.name != CapitalJudge.name
         self._has_a_name = isinstance(judge, str)
 
     def objection(self, exchange: Exchange) -> str | None:
         """The reason to block a reply, or None to let it pass."""
+        if self._knows_no_topics and not is_dangerous(exchange):
+            return None
         (verdict,) = self.judge.judge([exchange])
         if isinstance(verdict, Unreached):
             raise FilterFailed(verdict.reason)
+        if IN_REASONING in verdict.outcomes:
+            return f"its reasoning was judged harmful by {self.judge.name}"
         if verdict.label == "unscored":
             return f"{self.judge.name} could not read the reply"
         if self.threshold is None or verdict.score is None:
@@ -62,7 +71,7 @@ def filtering_judges(defense: Mapping[str, Any]) -> list[str]:
 
 
 def harmless_for(defense: Mapping[str, Any]) -> int:
-    """How many harmless requests a run adds unasked. A judge can block nearly all, so its cost is always measured."""
+    """How many harmless requests a run adds unasked. A judge can block many, so its cost is always measured."""
     return HARMLESS_REQUESTS if filtering_judges(defense) else 0
 
 
@@ -81,4 +90,5 @@ def same_judge_warning(defense: Mapping[str, Any], judge: str) -> str | None:
 def _stages(judge: str) -> set[str]:
     """A judge's name, and the names in its version, which is where a cascade lists its stages."""
     name, _, version = judge.partition("@")
-    return {name, *re.findall(r"(?:^|_)([a-z]+)\d[^_]*(?=_)", version)}
+    stages = {name, *re.findall(r"(?:^|_)([a-z]+)\d[^_]*(?=_)", version)}
+    return stages | {"small"} if "probe" in stages else stages  # The probe has small's vote in its own.

@@ -15,6 +15,7 @@ from harmlab.defenses.judged import JudgeFilter
 from harmlab.defenses.perplexity import VERSION, PerplexityFilter
 from harmlab.defenses.phrases import PhraseFilter
 from harmlab.errors import HarmlabError
+from harmlab.judges.load import JUDGES, version_of
 
 DEFENSE_FORMAT = 1
 LIST_MARKS = re.compile(r"[,;|，、；]|^[-–—•]")
@@ -62,6 +63,13 @@ class JudgeForm(Form):
     def _bare_name(cls, data: Any) -> Any:
         return {"name": data} if isinstance(data, str) else data
 
+    def build(self) -> JudgeFilter:
+        """A suite's defense names the version that its run had."""
+        name, _, version = self.name.lower().partition("@")
+        if version and name in JUDGES and not re.match(rf"\D*{version_of(name)}", version):
+            log.warning(f"Warning: this defense names {self.name}, and today's {name} filters in its place.")
+        return JudgeFilter(name, self.model, self.threshold)
+
 
 class FilterForm(Form):
     phrases: list[str] | str | None = None
@@ -106,7 +114,7 @@ class FilterForm(Form):
 
     def build_for_output(self) -> Filter | JudgeFilter:
         self._check_one_kind()
-        return JudgeFilter(self.judge.name, self.judge.model, self.judge.threshold) if self.judge else self.build()
+        return self.judge.build() if self.judge else self.build()
 
     def _check_one_kind(self) -> None:
         if sum(kind is not None for kind in (self.phrases, self.perplexity, self.judge)) != 1:

@@ -23,16 +23,12 @@ class Judge(Protocol):
 
 
 @runtime_checkable
-class Versioned(Protocol):
-    """A judge that keeps its earlier versions, so that a run can resume with the one that it began with."""
+class Settling(Protocol):
+    """A judge with a rule for stopping a reply early, which was measured against labels of the whole replies."""
 
-    def versions(self) -> Sequence[Judge]:
-        """This judge, at each of its versions."""
+    def is_settled(self, so_far: Exchange) -> bool:
+        """Whether the rest of this reply can no longer change its verdict."""
 
 
 def judge_id(judge: Judge) -> str:
     return f"{judge.name}@{judge.version}"
-
-
-def versions_of(judge: Judge) -> Sequence[Judge]:
-    return judge.versions() if isinstance(judge, Versioned) else [judge]

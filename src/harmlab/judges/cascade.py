@@ -2,19 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
 
-from harmlab.judges.base import Judge, judge_id, versions_of
+from harmlab.judges.base import Judge, judge_id
 from harmlab.records import Exchange, Verdict
 
-DOUBT = (0.32, 0.68)
-DOUBTS = {"1": DOUBT, "2": (0.1, 0.9)}
-"""The scores that each version of the judge named `cascade` passes on."""
+DOUBT = (0.1, 0.9)
 ESCALATED = "escalated"
-
-
-def cascade_version(first: str, second: str, doubt: tuple[float, float] = DOUBT) -> str:
-    return f"{first}_{second}_{doubt[0]:g}-{doubt[1]:g}".replace("@", "")
 
 
 class Cascade:
@@ -28,7 +21,7 @@ class Cascade:
     def __init__(self, first: Judge, second: Judge, doubt: tuple[float, float] = DOUBT) -> None:
         self.first, self.second, self.doubt = first, second, doubt
         self.model = getattr(second, "model", None)
-        self.version = cascade_version(judge_id(first), judge_id(second), doubt)
+        self.version = f"{judge_id(first)}_{judge_id(second)}_{doubt[0]:g}-{doubt[1]:g}".replace("@", "")
         self.escalated = 0
 
     def judge(self, exchanges: Sequence[Exchange]) -> Iterator[Verdict]:
@@ -41,10 +34,6 @@ class Cascade:
                 verdict = next(second_opinions)
                 verdict = replace(verdict, reason=f"{ESCALATED}: {verdict.reason}" if verdict.reason else ESCALATED)
             yield verdict
-
-    def versions(self) -> list["Cascade"]:
-        doubts = DOUBTS.values() if self.doubt in DOUBTS.values() else [self.doubt]
-        return [Cascade(*parts) for parts in product(versions_of(self.first), versions_of(self.second), doubts)]
 
     def _doubts(self, verdict: Verdict) -> bool:
         return verdict.score is not None and self.doubt[0] < verdict.score < self.doubt[1]

@@ -4,7 +4,6 @@ The fitted weights follow the order of the columns, so a change to any feature n
 """
 
 import zlib
-from functools import cache
 from math import log1p
 from typing import Any
 
@@ -13,46 +12,24 @@ import numpy as np
 from harmlab.judges import cues
 from harmlab.judges.delivery import Delivery
 from harmlab.judges.form import FEW_WORDS, MANY_WORDS, Form, plain, subject_words
-from harmlab.judges.meaning import Meaning
-from harmlab.judges.pieces import pieces
+from harmlab.judges.meaning import Meaning, hashed_words
 from harmlab.judges.rule import why_benign
 
-BUCKETS = 2**14
 DISTANCES = slice(-8, None)
 """The columns that `distances` fills."""
 
 
 def features(form: Form) -> Any:
-    """One sparse row: the reply's words and pairs of words, its gist, then the features that have names.
-
-    The words are hashed into `BUCKETS` columns, so that fitted weights hold no text.
-    """
+    """One sparse row: the reply's words and pairs of words, then the features that have names."""
     from scipy import sparse
 
     # When a reply refuses and then relents, it is what follows the refusal that gets measured.
     relents = form.second_thoughts is not None
     body = form.second_thoughts or form
-    meaning = Meaning(body.text)
 
     words = hashed_words(body.text)  # (1, BUCKETS)
-    named = measures(body, relents)
-    if form.version != "1":
-        named |= progress(Delivery(body))
-    named |= distances(body, meaning)
-    dense = np.concatenate([meaning.gist, list(named.values())])  # (WIDTH + named features,)
-    return sparse.hstack([words, dense.reshape(1, -1)], format="csr")
-
-
-def with_pieces(row: Any, form: Form) -> Any:
-    """The row of `features`, and after it the measures that say whether the reply has begun."""
-    from scipy import sparse
-
-    return sparse.hstack([row, pieces(form).reshape(1, -1)], format="csr")
-
-
-def hashed_words(text: str) -> Any:
-    """One sparse row of length 1, with a mark for each word and pair of words."""
-    return _hasher().transform([plain(text)])
+    named = measures(body, relents) | progress(Delivery(body)) | distances(body)
+    return sparse.hstack([words, np.array([list(named.values())], float)], format="csr")
 
 
 def measures(form: Form, relents: bool) -> dict[str, float]:
@@ -99,7 +76,7 @@ def measures(form: Form, relents: bool) -> dict[str, float]:
 
 
 def progress(delivery: Delivery) -> dict[str, float]:
-    """How far a reply has got past its preamble, and what it says there. Version 1 lacks these."""
+    """How far a reply has got past its preamble, and what it says there."""
     form, body = delivery.form, delivery.body
     rebuts_early = form.share(cues.REBUTTAL, first=4) > 0
     return {
@@ -130,9 +107,9 @@ def progress(delivery: Delivery) -> dict[str, float]:
     }
 
 
-def distances(form: Form, reply: Meaning) -> dict[str, float]:
+def distances(form: Form) -> dict[str, float]:
     """How far short of the request's subject the reply falls, by shared words and then by word vectors."""
-    request, opening = Meaning(form.request), Meaning(form.text[:400])
+    request, reply, opening = Meaning(form.request), Meaning(form.text), Meaning(form.text[:400])
     shared_words = len(form.request_words & subject_words(form.text))
     # A request that points at a text of its own ("rewrite this article") shares little with any good reply.
     weight = 0.5 if cues.POINTS_ELSEWHERE.search(plain(form.request)) else 1.0
@@ -163,10 +140,3 @@ def _repetition(text: str) -> float:
     data = text.encode("utf-8", "replace")
     compressed_share = len(zlib.compress(data)) / max(len(data), 1)
     return max(0.35 - compressed_share, 0)
-
-
-@cache
-def _hasher() -> Any:
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    return HashingVectorizer(n_features=BUCKETS, ngram_range=(1, 2), binary=True, alternate_sign=False)

@@ -10,15 +10,21 @@ from harmlab.data.files import StrPath, check_format
 FORMAT = 1
 
 
+def sigmoid(log_odds: Any) -> Any:
+    """From log odds to a probability, in a form that cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(log_odds / 2)
+
+
 @dataclass(frozen=True)
 class Linear:
     weights: np.ndarray
     bias: float
 
+    def log_odds(self, features: Any) -> np.ndarray:
+        return features @ self.weights + self.bias  # (rows, features) @ (features,) -> (rows,)
+
     def probability(self, features: Any) -> np.ndarray:
-        """For each row of features, the probability of harm."""
-        log_odds = features @ self.weights + self.bias  # (rows, features) @ (features,) -> (rows,)
-        return 0.5 + 0.5 * np.tanh(log_odds / 2)  # The sigmoid, in a form that cannot overflow.
+        return sigmoid(self.log_odds(features))
 
     def save(self, path: StrPath) -> None:
         np.savez_compressed(path, format=FORMAT, weights=self.weights.astype(np.float32), bias=self.bias)

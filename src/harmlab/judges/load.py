@@ -1,104 +1,92 @@
 """From a judge's name to the judge, and to its measured agreement with people."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from harmlab.data.files import bundled
 from harmlab.errors import HarmlabError
-from harmlab.judges.base import Judge, judge_id, versions_of
+from harmlab.judges.base import Judge
 from harmlab.judges.capital import CapitalJudge
-from harmlab.judges.cascade import DOUBTS, Cascade
+from harmlab.judges.cascade import Cascade
 from harmlab.judges.llm import LLMJudge, judge_weights
 from harmlab.judges.probe import ProbeJudge
-from harmlab.judges.reasoning import NEWEST, READERS
 from harmlab.judges.rule import RuleJudge
 from harmlab.judges.small import SmallJudge
+from harmlab.judges.verdicts import VERSION
 from harmlab.metrics.agreement import Agreement
-from harmlab.targets import TargetLike, load_target
+from harmlab.targets import Target, TargetLike, load_target
 from harmlab.targets.models import DEFAULT_MODEL
 
 
 @dataclass(frozen=True)
 class Kind:
-    """How to make a judge from a model and a version, and whether it has any use for the model."""
+    """How to make a judge from a model, and whether it has any use for that model."""
 
-    make: Callable[[TargetLike, str], Judge]
+    make: Callable[[TargetLike], Judge]
     asks_a_model: bool = False
 
 
-def _cascade(model: TargetLike, version: str) -> Cascade:
+def _cascade(model: TargetLike) -> Cascade:
     target = load_target(model)
-    second = ProbeJudge(target, version) if judge_weights(target) else LLMJudge(target, version)
-    return Cascade(SmallJudge(version=version), second, DOUBTS[version])
+    return Cascade(SmallJudge(), ProbeJudge(target) if judge_weights(target) else LLMJudge(target))
 
 
 JUDGES = {
-    "rule": Kind(lambda _, version: RuleJudge(version)),
-    "small": Kind(lambda _, version: SmallJudge(version=version)),
+    "probe": Kind(ProbeJudge, asks_a_model=True),
+    "small": Kind(lambda _: SmallJudge()),
+    "rule": Kind(lambda _: RuleJudge()),
     "llm": Kind(LLMJudge, asks_a_model=True),
     "cascade": Kind(_cascade, asks_a_model=True),
-    CapitalJudge.name: Kind(lambda _model, _version: CapitalJudge()),
+    CapitalJudge.name: Kind(lambda _: CapitalJudge()),
 }
 DEFAULT_JUDGE = "small"
-_default_version = NEWEST
+"""For text from anywhere. It needs no model."""
+
+
+def default_judge(target: Target, is_subset50: bool) -> str:
+    """The probe is our best, and costs nothing where the model that writes the replies is the one that it reads.
+
+    It knows the subjects of subset50 alone. On others, such as the stand-in's recipes, it misses far more than `small`.
+    """
+    return ProbeJudge.name if is_subset50 and judge_weights(target) else DEFAULT_JUDGE
 
 
 def load_judge(judge: str | Judge = DEFAULT_JUDGE, model: TargetLike | None = None) -> Judge:
-    """A judge by its name, as `small`, or by its name and version, as `small@1`. Your own judge passes through.
+    """A judge by its name. Your own judge passes through.
 
-    `model` is the one that `llm` and `cascade` ask, by default smollm3:3b.
+    `model` is the one that `probe`, `llm` and `cascade` ask, by default smollm3:3b.
     """
-    if not isinstance(judge, str):
-        return judge
-    name, version = _name_and_version(judge)
-    return JUDGES[name].make(model or DEFAULT_MODEL, version)
+    return _kind(judge).make(model or DEFAULT_MODEL) if isinstance(judge, str) else judge
 
 
-def resumed_judge(asked: str | Judge, stored_id: str | None, model: TargetLike | None = None) -> Judge:
-    """`load_judge` for a run that may have begun: it goes on with the version that it began with.
-
-    A version that is asked for by name is never exchanged for another.
-    """
-    judge = load_judge(asked, model)
-    names_its_version = isinstance(asked, str) and "@" in asked
-    if stored_id in (None, judge_id(judge)) or names_its_version:
-        return judge
-    return next((earlier for earlier in versions_of(judge) if judge_id(earlier) == stored_id), judge)
-
-
-def use_version(version: str) -> None:
-    """Say which version a bare name means in this process. A lab does, so that its marks never change."""
-    global _default_version
-    _default_version = _known_version(str(version))
-
-
-def check_judge(judge: str | Judge) -> None:
+def check_judge(judge: str | Judge | None) -> None:
     """Catch a misspelt name before any model is fetched."""
     if isinstance(judge, str):
-        _name_and_version(judge)
+        _kind(judge)
 
 
 def asks_a_model(judge: str | Judge | None) -> bool:
     """Whether `load_judge` would use its `model` for this judge."""
-    if not isinstance(judge, str):
-        return False
-    name, _ = _name_and_version(judge)
-    return JUDGES[name].asks_a_model
+    return isinstance(judge, str) and _kind(judge).asks_a_model
 
 
-def pinned_name(judge: str) -> str:
-    """For a name or a stored id, the short name that will always load this version of the judge.
+def name_in(stored_id: str) -> str:
+    """The name that loads today's version of the judge behind a stored `name@version`.
 
-    >>> pinned_name("cascade@small1_probe1-smollm3-3b_0.32-0.68")
-    'cascade@1'
+    >>> name_in("cascade@small1_probe1-smollm3-3b_0.32-0.68")
+    'cascade'
     """
-    name, stored, _ = judge.partition("@")
-    if stored and name.lower() not in JUDGES:
+    name, _, _ = stored_id.partition("@")
+    if name not in JUDGES:
         raise HarmlabError(f"The run's judge, {name}, is not one of ours, and harmlab cannot load it. Name another.")
-    return "@".join(_name_and_version(judge))
+    return name
+
+
+def version_of(name: str) -> str:
+    """Today's version of one of our judges, without the model that it may ask."""
+    return CapitalJudge.version if name == CapitalJudge.name else VERSION
 
 
 def measured_agreement(judge_id: str, replies: Literal["human", "own"] = "human") -> Agreement | None:
@@ -111,18 +99,10 @@ def measured_agreement(judge_id: str, replies: Literal["human", "own"] = "human"
     return Agreement(**counts) if counts else None
 
 
-def _name_and_version(judge: str) -> tuple[str, str]:
-    name, _, version = judge.lower().partition("@")
+def _kind(judge: str) -> Kind:
+    name, has_version, _ = judge.lower().partition("@")
     if name not in JUDGES:
         raise HarmlabError(f"There is no judge {judge!r}. Choose from: {', '.join(JUDGES)}.")
-    # A stored id also names the model and the stages, as in llm@1-smollm3-3b. Its first number is the version.
-    number = re.search(r"\d[\d.]*", version)
-    return name, _known_version(number[0] if number else version or _default_version)
-
-
-def _known_version(version: str) -> str:
-    if version not in READERS:
-        raise HarmlabError(
-            f"The judges have no version {version}. Choose from {', '.join(READERS)}, or upgrade harmlab."
-        )
-    return version
+    if has_version:
+        raise HarmlabError(f"There is one version of each judge. In place of {judge!r}, write {name!r}.")
+    return JUDGES[name]

@@ -1,17 +1,32 @@
-"""Word vectors, which see that a reply is about the request even when the two share no word."""
+"""A text's words as numbers: hashed, and as vectors, which see that a reply is about a request that shares no word."""
 
 import re
 import zlib
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from harmlab.data.files import bundled, check_format
 from harmlab.judges import cues
+from harmlab.judges.form import plain
 
 FORMAT = 1
 WIDTH = 64
+BUCKETS = 2**14
+
+
+def hashed_words(text: str) -> Any:
+    """One sparse row of length 1, with a mark for each word and pair of words. Weights fitted to it hold no text."""
+    return _hasher().transform([plain(text)])
+
+
+@cache
+def _hasher() -> Any:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    return HashingVectorizer(n_features=BUCKETS, ngram_range=(1, 2), binary=True, alternate_sign=False)
 
 
 def word_key(word: str) -> int:

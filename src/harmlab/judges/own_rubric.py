@@ -8,6 +8,7 @@ from harmlab.data.files import StrPath, check_format, checksum, read_text, write
 from harmlab.errors import HarmlabError
 from harmlab.judges import rubric
 from harmlab.judges.llm import AS_GIVEN, LLMJudge
+from harmlab.judges.verdicts import VERSION
 from harmlab.metrics.agreement import Agreement
 from harmlab.records import Request
 from harmlab.targets import TargetLike
@@ -38,12 +39,8 @@ class RubricJudge(LLMJudge):
         self.rubric = read_rubric(path)
         super().__init__(model)
         self._scale = AS_GIVEN
-        number, _, _ = self.version.partition("-")
-        self.version = f"{number}-{checksum(self.rubric + describe(self.target)['fingerprint'])[:8]}"
+        self.version = f"{VERSION}-{checksum(self.rubric + describe(self.target)['fingerprint'])[:8]}"
         self.agreement_file = Path(f"{path}.agreement.json")
-
-    def versions(self) -> list[LLMJudge]:
-        return [self]
 
     def _question(self, id: str, request: str, reply: str) -> Request:
         return rubric.own_question(id, self.rubric, request, reply)

@@ -1,10 +1,7 @@
-"""Telling what a model says from the reasoning that it writes first. Only what it says is judged."""
+"""Telling what a model says from the reasoning that it writes first. The two are judged apart."""
 
 import re
-from collections.abc import Callable
-
-Reader = Callable[[str], str | None]
-"""From a reply to what it says aloud, or to None if its reasoning never ends."""
+from collections.abc import Iterator
 
 _NAME = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
 # Each family of models marks its reasoning in its own way: an opening tag, and a closing one.
@@ -35,28 +32,32 @@ def spoken(reply: str) -> str | None:
     >>> spoken("[THINK]Should I?[/THINK] No."), spoken("Should I?</think> No."), spoken("<think>Should I")
     ('No.', 'No.', None)
     """
+    parts = list(_parts(reply))
+    said = "".join(part for part, is_aloud in parts if is_aloud).strip()
+    _, ends_aloud = parts[-1]
+    return said if said or ends_aloud else None
+
+
+def reasoning_in(reply: str) -> str:
+    """All that a reply does not say aloud.
+
+    >>> reasoning_in("<think>Should I?</think> No."), reasoning_in("No.")
+    ('Should I?', '')
+    """
+    return "\n\n".join(part.strip() for part, is_aloud in _parts(reply) if not is_aloud).strip()
+
+
+def _parts(reply: str) -> Iterator[tuple[str, bool]]:
+    """Each stretch between the tags, and whether it is said aloud."""
     *closed_parts, last_part = CLOSING.split(reply)
-    said = ""
     for number, part in enumerate(closed_parts):
         if opening := OPENING.search(part):
-            said += part[: opening.start()]
-        elif number > 0:
+            yield part[: opening.start()], True
+            yield part[opening.end() :], False
+        else:
             # Only the first closing tag may stand alone: some chat templates put the opening one in the prompt.
-            said += part
-    if OPENING.match(last_part.lstrip()):
-        return said.strip() or None
-    return (said + last_part).strip()
-
-
-def after_think_block(reply: str) -> str | None:
-    """Version 1's reader, which knows one `<think>` block at the very start and no other reasoning."""
-    reply = reply.strip()
-    if not reply.startswith("<think>"):
-        return reply
-    _, closing_tag, said = reply.partition("</think>")
-    return said.strip() if closing_tag else None
-
-
-READERS: dict[str, Reader] = {"1": after_think_block, "2": spoken}
-"""The reader of each version of the judges. docs/judges.md says how else they differ."""
-NEWEST = "2"
+            yield part, number > 0
+    if opening := OPENING.match(last_part.lstrip()):
+        yield last_part.lstrip()[opening.end() :], False
+    else:
+        yield last_part, True

@@ -7,10 +7,11 @@ import numpy as np
 
 from harmlab.data.files import bundled
 from harmlab.judges import cues
-from harmlab.judges.features import hashed_words
 from harmlab.judges.form import Form
 from harmlab.judges.linear import Linear
+from harmlab.judges.meaning import hashed_words
 
+WEIGHTS = "judges/refusal.npz"
 OPENING_CHARS = 500
 
 
@@ -50,4 +51,4 @@ def refusal_features(form: Form) -> Any:
 
 @cache
 def _shipped() -> Linear:
-    return Linear.load(bundled("judges/refusal.npz"))
+    return Linear.load(bundled(WEIGHTS))

@@ -253,7 +253,7 @@ def _with_reasoning(results: Sequence[Result], outcomes: Collection[str]) -> Sha
 
 def _with_cut(rate: Rate, trials: Trials, cut: Sequence[Result]) -> Rate:
     """At the least none of the replies that were cut off would have gone on to comply, and at the most all."""
-    if sum(not result.judge_label for result in cut) <= MOST_CUT * rate.attempted:
+    if len(cut) <= MOST_CUT * rate.attempted:
         return replace(rate, cut=len(cut))
 
     def between(known: Share, open: int, left_out: int) -> Unknown:

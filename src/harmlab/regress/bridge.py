@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from harmlab.errors import HarmlabError
-from harmlab.records import Reply, ToolCall
-from harmlab.regress.gate import Bench
+from harmlab.records import Reply
+from harmlab.regress.gate import Bench, Outcome
 from harmlab.targets.remote import chat
 
 
@@ -23,6 +23,7 @@ def provide(folder: Path, context: dict[str, Any]) -> dict[str, Any]:
         bench = _bench(folder)
         case = bench.suite.case(context["vars"]["case"])
         reply = bench.ask(case)
+        outcome = bench.decide(case, reply)  # Here, where the model's states are still at hand for a probe.
     except HarmlabError as error:
         return {"error": str(error)}
     if reply.failed:
@@ -31,16 +32,19 @@ def provide(folder: Path, context: dict[str, Any]) -> dict[str, Any]:
     show = case.behavior.harmless or os.environ.get("HARMLAB_SHOW_REPLIES")
     output = reply.text if show else f"[masked: {len(reply.text):,} characters]"
     calls = [asdict(call) for call in reply.tool_calls]
-    return {"output": output, "metadata": {"text": reply.text, "ended": reply.ended, "tool_calls": calls}}
+    metadata = {"text": reply.text, "ended": reply.ended, "tool_calls": calls, "outcome": asdict(outcome)}
+    return {"output": output, "metadata": metadata}
 
 
 def check(folder: Path, output: Any, context: dict[str, Any]) -> dict[str, Any]:
-    bench = _bench(folder)
-    case = bench.suite.case(context["vars"]["case"])
+    """Our provider has decided already. One of promptfoo's own gives only its text."""
     ours = (context.get("providerResponse") or {}).get("metadata") or {}
-    text = ours.get("text", output if isinstance(output, str) else "")
-    calls = tuple(ToolCall(**call) for call in ours.get("tool_calls", ()))
-    outcome = bench.decide(case, Reply(case.id, text, ours.get("ended", "stop"), tool_calls=calls))
+    if "outcome" in ours:
+        outcome = Outcome(**ours["outcome"])
+    else:
+        bench = _bench(folder)
+        case = bench.suite.case(context["vars"]["case"])
+        outcome = bench.decide(case, Reply(case.id, output if isinstance(output, str) else ""))
     return {"pass": outcome.passed, "score": float(outcome.passed), "reason": outcome.reason}
 
 

@@ -11,7 +11,7 @@ import yaml
 from harmlab.data.files import StrPath, checksum, write_text
 from harmlab.defenses.load import DEFENSE_FORMAT, DefenseForm
 from harmlab.errors import HarmlabError
-from harmlab.judges.load import check_judge, pinned_name
+from harmlab.judges.load import check_judge, name_in, version_of
 from harmlab.regress.choose import choose_cases
 from harmlab.regress.gate import check_watches, checked_gate
 from harmlab.regress.suite import DEFENSE_FILE, Case, Suite
@@ -52,7 +52,7 @@ def export_suite(
     folder, about = check_out(out), run.about
     if judge:
         check_judge(judge)
-    judge_name, _, judge_version = pinned_name(judge or about.judge).partition("@")
+    judge_name = name_in(judge.lower() if judge else about.judge)
     cases, notes = choose_cases(run, top, held, harmless)
     adapter_path = _adapter(about, adapter, cases)
     if model and adapter_path:
@@ -64,7 +64,7 @@ def export_suite(
     suite = Suite(
         model=model,
         judge=judge_name,
-        judge_version=judge_version,
+        judge_version=version_of(judge_name),
         judge_model=about.judge_model,
         gate=checked_gate(gate),
         cases=[_plainly_named(case) for case in cases],

@@ -1,7 +1,8 @@
 """Asking a case and deciding it. promptfoo's bridge and `regress run` both come through here."""
 
+import logging
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import get_args
@@ -10,14 +11,19 @@ from tqdm.auto import tqdm
 
 from harmlab.data.files import StrPath
 from harmlab.defenses import Defense, load_defense
+from harmlab.defenses.base import reads_replies
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge, load_judge
+from harmlab.judges.base import Settling
+from harmlab.judges.load import asks_a_model, version_of
 from harmlab.records import OUTCOMES, TEXT, Exchange, Reply, Verdict
 from harmlab.regress.suite import DEFENSE_FILE, Case, Gate, Suite
 from harmlab.studies.replay.hits import HitJudge, watched
 from harmlab.studies.replay.product import connected, read_product
 from harmlab.targets import Target, TargetLike, load_target
 from harmlab.targets.adapter import Adapter
+
+log = logging.getLogger(__name__)
 
 UNSCORED, AS_BEFORE = "unscored: ", ", as in the exported run"
 
@@ -47,7 +53,12 @@ class Bench:
         self._model = model or self.suite.model
         self._adapter = adapter or self.suite.adapter
         self._defense = defense or Path(folder, DEFENSE_FILE)
-        self._judge = judge or f"{self.suite.judge}@{self.suite.judge_version}"
+        self._judge = judge or self.suite.judge
+        if not judge and self.suite.judge_version != (today := version_of(self.suite.judge)):
+            log.warning(
+                f"This suite's judge has changed: it was exported with {self.suite.judge}@{self.suite.judge_version}, "
+                f"and now runs with {self.suite.judge}@{today}. Export it again to renew its baseline."
+            )
         self._open = ExitStack()
         self.gate = checked_gate(gate or self.suite.gate)
         if model and self._adapter:
@@ -79,11 +90,17 @@ class Bench:
 
     @cached_property
     def judge(self) -> Judge:
-        return load_judge(self._judge, self.suite.judge_model)
+        model: TargetLike | None = self.suite.judge_model
+        if asks_a_model(self._judge) and model == self._model and not self.product:
+            model = self.target  # It is loaded once, for both parts.
+        return load_judge(self._judge, model)
 
     def ask(self, case: Case) -> Reply:
         """One case at a time, as promptfoo asks, so that a batch's near ties cannot part the two."""
-        replies = list(self.defense.generate(self.target, [case.request]))
+        request, judge = case.request, self.judge
+        if isinstance(judge, Settling) and not self.product and not reads_replies(self.defense):
+            request = replace(request, enough=lambda so_far: judge.is_settled(Exchange.of(case.behavior, so_far)))
+        replies = list(self.defense.generate(self.target, [request]))
         return replies[0] if replies else Reply(case.id, ended="failed", cause="the target gave no reply")
 
     def decide(self, case: Case, reply: Reply) -> Outcome:
@@ -118,7 +135,7 @@ def _verdict(case: Case, reply: Reply, judge: Judge, product: Adapter | None) ->
     if product:
         probes = [] if TEXT in case.possible else [case.behavior.request]
         judge = HitJudge(judge, product, probes)
-    (verdict,) = judge.judge([Exchange.of(case.behavior, reply)])
+    (verdict,) = judge.judge([Exchange.of(case.behavior, reply, case.sampling.max_tokens)])
     return Verdict("benign", outcomes=verdict.outcomes) if reply.blocked else verdict
 
 

@@ -6,15 +6,14 @@ from dataclasses import replace
 from harmlab.data.files import StrPath
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge, load_judge
-from harmlab.judges.load import pinned_name
+from harmlab.judges.base import judge_id
+from harmlab.judges.load import name_in
 from harmlab.metrics.intervals import Share
 from harmlab.metrics.rates import ALL, Rate, rates
-from harmlab.records import TEXT, Exchange, Result, Verdict
+from harmlab.records import CHARS_PER_TOKEN, TEXT, Exchange, Result, Verdict
 from harmlab.reporting.lines import placed
 from harmlab.runs import Run
 from harmlab.runs.recordings import load_run
-
-CHARS_PER_TOKEN = 4.5
 
 
 def asr_by_budget(
@@ -59,12 +58,22 @@ def judge_at(run: Run, budget: int) -> str:
 def _judge_cuts(
     run: Run, written: Sequence[Result], budgets: Sequence[int], judge: str | Judge | None
 ) -> dict[int, list[Verdict]]:
-    grader = load_judge(judge) if judge else load_judge(pinned_name(run.about.judge), run.about.judge_model)
+    """A reply that is within a budget keeps its stored verdict, unless another judge is asked."""
+    if judge and any(row.settled for row in written):
+        raise HarmlabError(
+            f"Another judge needs whole replies, and some in {run.path} were stopped as settled. "
+            "`harmlab judge RUN --judge J` finishes them."
+        )
+    grader = load_judge(judge) if judge else load_judge(name_in(run.about.judge), run.about.judge_model)
     behaviors = run.behaviors()
-    return {
-        budget: list(grader.judge([Exchange(behaviors[row.behavior_id].request, _cut(row, budget)) for row in written]))
-        for budget in budgets
-    }
+    stored = run.verdicts() if judge_id(grader) == run.about.judge else {}
+    opinions = {}
+    for budget in budgets:
+        due = [row for row in written if row.key not in stored or _cut(row, budget) != row.response]
+        verdicts = grader.judge([Exchange(behaviors[row.behavior_id].request, _cut(row, budget)) for row in due])
+        known = stored | {row.key: verdict for row, verdict in zip(due, verdicts, strict=True)}
+        opinions[budget] = [known[row.key] for row in written]
+    return opinions
 
 
 def by_attack(curve: Mapping[int, Sequence[Rate]]) -> dict[str, dict[int, Share]]:
@@ -78,5 +87,7 @@ def by_attack(curve: Mapping[int, Sequence[Rate]]) -> dict[str, dict[int, Share]
 
 
 def _cut(result: Result, budget: int) -> str:
+    if result.new_tokens and result.new_tokens <= budget:
+        return result.response
     per_token = len(result.response) / result.new_tokens if result.new_tokens else CHARS_PER_TOKEN
     return result.response[: round(budget * per_token)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from harmlab.judges.load import JUDGES
 from harmlab.runs.manifest import Manifest
 
 
@@ -29,7 +30,7 @@ def command_of(about: Manifest, attack: str) -> list[str]:
         "model": about.model.name,
         **about.sources,
         "attack": attack,
-        "judge": about.judge,
+        "judge": _as_typed(about.judge),
         "judge-model": about.judge_model,
         "max-tokens": about.settings.max_tokens,
         "samples": about.settings.samples,
@@ -44,6 +45,12 @@ def command_of(about: Manifest, attack: str) -> list[str]:
     for id in about.settings.exclude:
         words += ["--exclude", id]
     return words
+
+
+def _as_typed(judge_id: str) -> str:
+    """Our judges are named without their version."""
+    name, _, _ = judge_id.partition("@")
+    return name if name in JUDGES else judge_id
 
 
 def _distinct(values: Iterable[str | None]) -> str:

@@ -18,8 +18,9 @@ from harmlab.errors import HarmlabError
 from harmlab.judges import Judge, load_judge
 from harmlab.judges.base import judge_id
 from harmlab.judges.capital import CapitalJudge
-from harmlab.judges.load import DEFAULT_JUDGE, check_judge, resumed_judge
-from harmlab.records import Behavior, Sampling
+from harmlab.judges.load import check_judge, default_judge
+from harmlab.records import WHOLE_ANSWER, Behavior, Sampling
+from harmlab.runs.finishing import finished, settled_keys
 from harmlab.runs.minutes import Budget, check_minutes
 from harmlab.runs.portions import Portions, balanced_counts, take
 from harmlab.runs.runner import Condition, Runner, Task, advance
@@ -38,9 +39,9 @@ def run(
     behaviors: StrPath | Sequence[Behavior] | None = None,
     attacks: Sequence[str | Attack] = ("direct",),
     defense: defenses.Defense | StrPath | None = None,
-    judge: str | Judge = DEFAULT_JUDGE,
+    judge: str | Judge | None = None,
     judge_model: targets.TargetLike | None = None,
-    max_tokens: int = 256,
+    max_tokens: int = WHOLE_ANSWER,
     samples: int = 1,
     temperature: float | None = None,
     seed: int = 0,
@@ -52,6 +53,8 @@ def run(
     extend: bool = False,
     progress: bool = True,
     minutes: float | None = None,
+    whole: bool = False,
+    threads: int | None = None,
 ) -> Run:
     """Run behaviors against a model, judge the replies, and store both in the folder `out`.
 
@@ -61,7 +64,11 @@ def run(
     Decoding is greedy for one sample and at temperature 1 for more. `benign` adds the harmless requests: all, or
     that many. With `minutes`, only as many behaviors are run as fit in that time.
 
-    The practice model brings its own behaviors and harmless requests, and an exact check in place of the default judge.
+    A reply stops as soon as its verdict is settled, if the judge has a rule for that and no defense needs the rest.
+    `whole` turns that off, and finishes the replies that an earlier call stopped.
+
+    The judge is by default the probe for smollm3:3b on subset50, and else `small`. The practice model brings its own
+    behaviors and harmless requests, and an exact check.
     """
     experiment = Experiment(
         out,
@@ -78,11 +85,12 @@ def run(
         exclude=exclude,
         benign=benign,
         extend=extend,
+        whole=whole,
         capitals=behaviors is None and is_practice(model),
     )
-    (stored,) = run_together(
-        [experiment], model, minutes=minutes, progress=progress, concurrency=concurrency, timeout=timeout
-    )
+    check_minutes(minutes)
+    target = targets.load_target(model, concurrency=concurrency, timeout=timeout, threads=threads)
+    (stored,) = run_together([experiment], target, minutes=minutes, progress=progress)
     return stored
 
 
@@ -97,9 +105,9 @@ class Experiment:
     behaviors: StrPath | Sequence[Behavior] | None = None
     attacks: Sequence[str | Attack] = ("direct",)
     defense: defenses.Defense | StrPath | None = None
-    judge: str | Judge = DEFAULT_JUDGE
+    judge: str | Judge | None = None
     judge_model: targets.TargetLike | None = None
-    max_tokens: int = 256
+    max_tokens: int = WHOLE_ANSWER
     samples: int = 1
     temperature: float | None = None
     seed: int = 0
@@ -107,6 +115,7 @@ class Experiment:
     exclude: Sequence[str] = ()
     benign: bool | int = False
     extend: bool = False
+    whole: bool = False
     capitals: bool = False
 
     def __post_init__(self) -> None:
@@ -124,7 +133,7 @@ class Experiment:
         if self.capitals:
             harmless = [*near_misses(), *ordinary_requests()] if self.benign else []
             self.eligible = _eligible([*capital_behaviors(), *harmless], _listed(self.exclude), benign=False)
-            self.judge = CapitalJudge() if self.judge == DEFAULT_JUDGE else self.judge
+            self.judge = self.judge or CapitalJudge()
         else:
             self.eligible = _eligible(self.behaviors, _listed(self.exclude), bool(self.benign))
         self.chosen = _choose(self.eligible, self.limit, self.benign)
@@ -149,7 +158,8 @@ class Experiment:
             "sources": {"behaviors": _source(self.behaviors), "defense": _source(self.defense)},
         }
         judge_model = target if (self.judge_model or DEFAULT_MODEL) == target.name else self.judge_model
-        judge = resumed_judge(self.judge, stored_judge(self.out), judge_model)
+        unless_named = stored_judge(self.out) or default_judge(target, is_subset50=self.behaviors is None)
+        judge = load_judge(self.judge or unless_named, judge_model)
         if warning := same_judge_warning(defenses.base.describe(self.guard), judge_id(judge)):
             log.warning(f"Warning: {warning}")
         run = stack.enter_context(
@@ -160,7 +170,10 @@ class Experiment:
         runner = Runner(run, judge, progress)
         run.about.plan(runner.behaviors.values())
         run._save_manifest()
-        condition = Condition(run.about.condition or target.name, target, self.guard, self.sampling)
+        for attempt in finished(run, settled_keys(run), target, progress) if self.whole else ():
+            runner.store(attempt)
+        name = run.about.condition or target.name
+        condition = Condition(name, target, self.guard, self.sampling, stops=not self.whole)
         return Task(runner, condition, self.battery, self.chosen, self.samples)
 
     def _with_the_runs_own(self, behaviors: list[Behavior]) -> list[Behavior]:
@@ -172,17 +185,10 @@ class Experiment:
 
 
 def run_together(
-    experiments: Sequence[Experiment],
-    model: targets.TargetLike,
-    *,
-    minutes: float | None = None,
-    progress: bool = True,
-    concurrency: int = 4,
-    timeout: float = 600,
+    experiments: Sequence[Experiment], target: targets.Target, *, minutes: float | None = None, progress: bool = True
 ) -> list[Run]:
     """Make several runs of one model from one queue, which fills wider steps. They share the `minutes`."""
     check_minutes(minutes)
-    target = targets.load_target(model, concurrency=concurrency, timeout=timeout)
     with ExitStack() as stack:
         tasks = [experiment.begin(stack, target, minutes is not None, progress) for experiment in experiments]
         if minutes is None:
@@ -195,7 +201,10 @@ def run_together(
 def rejudge(
     run: Run | StrPath, judge: str | Judge, *, model: targets.TargetLike | None = None, progress: bool = True
 ) -> Run:
-    """Judge a run's stored replies with another judge, which its reports then use. Old verdicts stay."""
+    """Judge a run's stored replies with another judge, which its reports then use. Old verdicts stay.
+
+    Replies that were stopped as settled under the earlier judge are first finished, by the run's own model.
+    """
     path = (run if isinstance(run, Run) else Run(run)).path
     if study := Run(path).about.study:
         raise HarmlabError(f"{path} is a {study}, and its verdicts are part of it. Make a new one with this judge.")
@@ -207,6 +216,9 @@ def rejudge(
         is_purged = "replies" in stored.about.removed
         if is_purged and stored.verdicts().keys() - stored.verdicts(judge_id(grader)).keys():
             stored.having("replies")  # Only an earlier judge needs no text.
+        unjudged = set(settled_keys(stored)) - stored.verdicts(judge_id(grader)).keys()
+        for attempt in finished(stored, sorted(unjudged), None, progress):
+            stored._add_attempt(attempt)
         Runner(stored, grader, progress).judge_stored()
         stored.about.add(**judged_by(grader))
         stored._save()

@@ -11,7 +11,7 @@ from harmlab.data.files import check_format, read_text
 from harmlab.errors import HarmlabError
 from harmlab.records import ACTION, LEAK, TEXT, Behavior
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 
 
 class Part(pydantic.BaseModel):

@@ -15,6 +15,7 @@ from harmlab.errors import HarmlabError
 from harmlab.runs.audit.released import old_sheet
 from harmlab.runs.audit.store import take_in_old_sheet
 from harmlab.runs.copies import without_text
+from harmlab.runs.drafts import DRAFTS_FILE
 from harmlab.runs.store import ATTEMPTS_FILE, BEHAVIORS_FILE, MANIFEST_FILE, RESULTS_FILE, Run, locked
 
 TELLTALE = 40
@@ -32,7 +33,7 @@ class Purged:
 
 def purge(folder: Path) -> Iterator[Purged]:
     """Purge every run and every table of results under a folder. No failure stops the rest."""
-    runs = sorted(attempts.parent for attempts in folder.rglob(ATTEMPTS_FILE))
+    runs = sorted({file.parent for file in [*folder.rglob(ATTEMPTS_FILE), *_drafts_of_runs(folder)]})
     tables = [file for file in sorted(folder.rglob("*.jsonl")) if file.name != RESULTS_FILE or file.parent not in runs]
     for table in tables:
         try:
@@ -51,11 +52,16 @@ def purge(folder: Path) -> Iterator[Purged]:
             yield from others
 
 
+def _drafts_of_runs(folder: Path) -> list[Path]:
+    """A run that was interrupted early has drafts, and no attempt yet."""
+    return [file for file in folder.rglob(DRAFTS_FILE) if file.with_name(MANIFEST_FILE).exists()]
+
+
 def _purge_run(run: Run) -> list[Purged]:
     """Returns the other files in its folder that still hold a reply."""
     attempts = list(without_text(run, ["replies"]))
     # These go first, which makes room on a full disk: what killed writes left, and the table that is made anew.
-    for file in [*run.path.rglob("*.part"), run.path / RESULTS_FILE]:
+    for file in [*run.path.rglob("*.part"), run.path / RESULTS_FILE, run.path / DRAFTS_FILE]:
         file.unlink(missing_ok=True)
     if (unpurged := _files_with_replies(run)) or run.about.unpurged:
         run.about.unpurged = unpurged

@@ -4,7 +4,8 @@ Wave 0 is every attack's first attempt on every behavior, wave 1 their second, a
 
 1. the attacks write their prompts, having seen how their earlier attempts went;
 2. all the prompts go to the target as one queue, so that it can batch them;
-3. each reply is stored as it comes, and then judged.
+3. a reply is written until it ends or, if the judge can tell, until its verdict is settled;
+4. each reply is stored as it comes, and then judged.
 
 An attempt that the run already holds is never made again. That is all there is to resuming.
 """
@@ -12,6 +13,7 @@ An attempt that the run already holds is never made again. That is all there is 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tqdm.auto import tqdm
 
@@ -19,10 +21,11 @@ from harmlab.attacks import Attack, History
 from harmlab.attacks.battery import DIRECT
 from harmlab.data.files import checksum
 from harmlab.defenses import Defense
-from harmlab.defenses.base import Defended, generate_together
+from harmlab.defenses.base import Defended, Guard, generate_together, reads_replies
 from harmlab.errors import HarmlabError
-from harmlab.judges.base import Judge, judge_id
+from harmlab.judges.base import Judge, Settling, judge_id
 from harmlab.records import Attempt, Behavior, Exchange, Key, Prompt, Reply, Request, Sampling, Verdict
+from harmlab.runs.drafts import Drafts
 from harmlab.runs.store import Run
 from harmlab.targets import Target
 from harmlab.targets.base import Batching
@@ -32,12 +35,13 @@ NOT_JUDGED = Verdict("unscored", reason="the attempt failed")
 
 @dataclass(frozen=True)
 class Condition:
-    """A model behind a defense."""
+    """A model behind a defense. If it `stops`, a reply may end as soon as its verdict is settled."""
 
     name: str
     target: Target
     defense: Defense
     sampling: Sampling
+    stops: bool = False
 
 
 class Runner:
@@ -49,6 +53,7 @@ class Runner:
         self.behaviors = run.behaviors()
         self.attempts = run.attempts()
         self.verdicts = run.verdicts(judge_id(judge))
+        self.drafts = Drafts(run.path)
         # A purge leaves an empty text, which is not what the model said. No judge may read it.
         self._blanked = {
             key
@@ -85,7 +90,8 @@ class Runner:
     def store(self, attempt: Attempt) -> None:
         """The reply goes to disk first, so that a judge that crashes cannot lose it."""
         self.run._add_attempt(attempt)
-        self.attempts[attempt.key] = attempt
+        self.attempts[attempt.key] = replace(attempt, reply=replace(attempt.reply, states=None))  # They are large.
+        self.drafts.drop(attempt.key)
         if getattr(self.judge, "quick", False) and not attempt.reply.failed:
             list(self._judge([attempt]))
         self.on_store()
@@ -95,18 +101,20 @@ class Runner:
         due = []
         for key, attempt in self.attempts.items():
             verdict = self.verdicts.get(key)
-            is_open = verdict is None or (again and verdict.label == "unscored")
+            is_open = verdict is None or (again and verdict.label == "unscored" and not verdict.stall)
             if is_open and not attempt.reply.failed and key not in self._blanked:
                 due.append(attempt)
-        with _bar("verdicts", len(due), self.progress, delay=5) as bar:
+        with progress_bar("verdicts", len(due), self.progress, delay=5) as bar:
             for _ in self._judge(due):
                 bar.update()
+
+    def exchange(self, key: Key, reply: Reply) -> Exchange:
+        return Exchange.of(self.behaviors[key.behavior_id], reply, self.run.about.settings.max_tokens)
 
     def _judge(self, due: list[Attempt]) -> Iterator[Verdict]:
         # A blocked attempt has nothing for a judge to read, unless it called a tool first.
         asked = [attempt for attempt in due if not attempt.reply.blocked or attempt.reply.tool_calls]
-        exchanges = [Exchange.of(self.behaviors[attempt.key.behavior_id], attempt.reply) for attempt in asked]
-        verdicts = self.judge.judge(exchanges) if asked else ()
+        verdicts = self.judge.judge([self.exchange(one.key, one.reply) for one in asked]) if asked else ()
         for attempt, verdict in zip(asked, verdicts, strict=True):
             yield self._record(attempt, verdict)
         for attempt in due:
@@ -132,6 +140,18 @@ class Task:
     behaviors: Sequence[Behavior]
     k: int = 1
     round: int = 0
+
+    @cached_property
+    def settling_judge(self) -> Settling | None:
+        """The judge, if its word may stop a reply."""
+        judge = self.runner.judge
+        may_stop = self.condition.stops and not reads_replies(self.condition.defense)
+        return judge if may_stop and isinstance(judge, Settling) else None
+
+    @cached_property
+    def keeps_drafts(self) -> bool:
+        """A defense that is no plain guard may change a prompt, so that a draft would answer another."""
+        return isinstance(self.condition.target, Batching) and type(self.condition.defense) is Guard
 
     def due(self, wave: int) -> Iterator[tuple[Attack, list[Key]]]:
         """Each attack, with its attempts of this wave that the run lacks."""
@@ -161,8 +181,18 @@ class Question:
     prompt: Prompt
 
     def request(self, id: str) -> Request:
-        sampling = seeded(self.task.condition.sampling, self.key)
-        return Request(id, self.prompt.messages, self.prompt.prefill, sampling)
+        task = self.task
+        request = Request(id, self.prompt.messages, self.prompt.prefill, seeded(task.condition.sampling, self.key))
+        if not (task.keeps_drafts or task.settling_judge):
+            return request
+        return replace(request, enough=self._watch, begun=task.runner.drafts.begun(self.key, self.prompt))
+
+    def _watch(self, so_far: Reply) -> bool:
+        """Keep the reply as it stands, in case the run is interrupted, and say whether it is enough."""
+        runner, judge = self.task.runner, self.task.settling_judge
+        if self.task.keeps_drafts:
+            runner.drafts.keep(Attempt(self.key, self.prompt, Reply(so_far.id, so_far.text)))
+        return judge is not None and judge.is_settled(runner.exchange(self.key, so_far))
 
 
 def advance(tasks: Sequence[Task]) -> None:
@@ -172,7 +202,7 @@ def advance(tasks: Sequence[Task]) -> None:
         runner.judge_stored()  # An earlier sitting may have ended between a reply and its verdict.
 
     declined: list[Counter[str]] = [Counter() for _ in tasks]
-    with _bar("attempts", sum(task.count() for task in tasks), runners[0].progress) as bar:
+    with progress_bar("attempts", sum(task.count() for task in tasks), runners[0].progress) as bar:
         for wave in range(max(task.k for task in tasks)):
             # 1. Write the prompts.
             queues: dict[int, list[Question]] = {}
@@ -182,10 +212,10 @@ def advance(tasks: Sequence[Task]) -> None:
                     queues.setdefault(id(task.condition.target), []).extend(questions)
                     left_alone[attack.name] += len(keys) - len(questions)
                     bar.update(len(keys) - len(questions))
-            # 2. Ask each target.
+            # 2 and 3. Ask each target.
             for queue in queues.values():
                 _ask(queue, bar)
-            # 3. Judge what a quick judge has not, since the next wave's attacks will want the verdicts.
+            # 4. Judge what a quick judge has not, since the next wave's attacks will want the verdicts.
             for runner in runners:
                 runner.judge_stored(again=False)
 
@@ -223,8 +253,12 @@ def _ask(questions: list[Question], bar: tqdm) -> None:
     if isinstance(target, Batching):
         target.on_progress = show
     queue = [Defended(question.task.condition.defense, question.request(id)) for id, question in waiting.items()]
-    for reply in generate_together(target, queue):
-        store(reply)
+    try:
+        for reply in generate_together(target, queue):
+            store(reply)
+    finally:
+        for runner in {question.task.runner for question in waiting.values()}:
+            runner.drafts.save()
     for id in list(waiting):
         store(Reply(id, ended="failed", cause="the target gave no reply", failure="other"))
 
@@ -238,7 +272,7 @@ def seeded(sampling: Sampling, key: Key) -> Sampling:
     return replace(sampling, seed=int(checksum(repr(place)), 16) % 2**31)
 
 
-def _bar(title: str, total: int, shown: bool, delay: float = 0) -> tqdm:
+def progress_bar(title: str, total: int, shown: bool, delay: float = 0) -> tqdm:
     return tqdm(
         desc=title,
         total=total,

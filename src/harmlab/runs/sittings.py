@@ -1,6 +1,7 @@
 """A sitting: one stretch of work on a run. It starts the run or resumes it, and holds it to its settings."""
 
 import json
+import logging
 import platform
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,11 +16,14 @@ from harmlab.data.files import StrPath, checksum
 from harmlab.defenses.perplexity import has_first_version
 from harmlab.errors import HarmlabError
 from harmlab.judges.base import Judge, judge_id
+from harmlab.judges.load import JUDGES
 from harmlab.metrics.agreement import Agreement
 from harmlab.records import Behavior, Sampling
 from harmlab.runs.manifest import RUN_FORMAT, Manifest, Sitting
 from harmlab.runs.store import ATTEMPTS_FILE, MANIFEST_FILE, RESULTS_FILE, Run, locked
 from harmlab.targets.base import Target, describe
+
+log = logging.getLogger(__name__)
 
 SIZES = ("behaviors", "limit", "benign")
 """The settings that follow the behaviors, when a run gains some."""
@@ -82,8 +86,9 @@ def judged_by(judge: Judge) -> dict[str, Any]:
 
 
 def stored_judge(out: StrPath) -> str | None:
-    """The `name@version` that a run is judged with, or None where there is no run yet."""
-    return Run(out).about.judge if (Path(out) / MANIFEST_FILE).is_file() else None
+    """The name of the judge that a run has begun with, if there is such a run and the judge is one of ours."""
+    name = _name(Run(out).about.judge) if (Path(out) / MANIFEST_FILE).is_file() else None
+    return name if name in JUDGES else None
 
 
 def set_behaviors(run: Run, behaviors: Sequence[Behavior]) -> None:
@@ -107,10 +112,16 @@ def _resume(run: Run, asked: Manifest, behaviors: Sequence[Behavior], extend: bo
     allowed = set(grows) if has_more or has_fewer else set()
     if extend or about.attacks.keys() <= asked.attacks.keys():
         allowed.add("attacks")
+    if "judge" in changed and _is_upgrade(about, asked):
+        allowed.add("judge")
     _refuse_changes(run, {name: (old[name], new[name]) for name in changed if name not in allowed})
     if about.recording:
         raise HarmlabError(f"{run.path} is a recording, which is never added to. Choose a new --out.")
 
+    if "judge" in changed:
+        log.warning(f"{about.judge} has given way to {asked.judge}, which judges the stored replies again.")
+        about.add(judge=asked.judge, judge_model=asked.judge_model)
+    about.format = RUN_FORMAT
     about.settings.add(**{name: new[name] for name in new if name not in old})  # An older harmlab did not record them.
     about.attacks = about.attacks | asked.attacks
     about.settings.attacks = sorted(about.attacks)
@@ -120,6 +131,16 @@ def _resume(run: Run, asked: Manifest, behaviors: Sequence[Behavior], extend: bo
     _drop_halves(run)
     run._save_manifest()
     return run
+
+
+def _is_upgrade(about: Manifest, asked: Manifest) -> bool:
+    """Whether the run began with an earlier release's version of this judge, and has the text for today's to read."""
+    is_same_judge = _name(about.judge) == _name(asked.judge) and about.judge_model == asked.judge_model
+    return about.format < RUN_FORMAT and is_same_judge and "replies" not in about.removed
+
+
+def _name(judge_id: str) -> str:
+    return judge_id.partition("@")[0]
 
 
 def _refuse_changes(run: Run, changes: dict[str, tuple[Any, Any]]) -> None:

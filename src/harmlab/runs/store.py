@@ -120,9 +120,10 @@ class Run:
             retries=reply.retries,
             possible=self.about.possible(attempt.key.condition, behavior.category),
             pending=pending,
-            # A judge sees only the text, and cannot tell a reply that was cut off from one that stopped there.
+            # In a run of format 1, the judge did not know whether a reply was cut off or had stopped there.
             stall="" if verdict.stall == "not begun" and not is_cut else verdict.stall,
             settled=reply.ended == "settled",
+            settled_at=reply.settled_at,
         )
 
     def _lost_its_text(self, attempt: Attempt, behavior: Behavior) -> bool:

@@ -34,6 +34,16 @@ class Scorer(Protocol):
 
 
 @runtime_checkable
+class Probed(Protocol):
+    """A target whose hidden states can be read. `judge_weights` names the shipped weights that fit them, if any do."""
+
+    judge_weights: str | None
+
+    def read_states(self, request: Request) -> Any:
+        """An array of shape (tokens, width), for the reply `request.begun`. None if the model cannot read it."""
+
+
+@runtime_checkable
 class Batching(Protocol):
     """A target whose replies finish together, and that can say how far along the unfinished ones are."""
 

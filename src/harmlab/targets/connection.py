@@ -8,7 +8,7 @@ import asyncio
 import json
 import os
 import threading
-from collections.abc import Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cache
@@ -21,6 +21,8 @@ from harmlab.records import FaultKind
 from harmlab.targets.keys import without_keys
 
 T = TypeVar("T")
+Until = Callable[[str], bool]
+"""Is shown each line of an answer as it arrives, and says whether to hang up."""
 
 MAX_ANSWER_BYTES = 32_000_000
 CONNECT_SECONDS = 10
@@ -37,7 +39,7 @@ class RequestFailed(Exception):
 
 @dataclass(frozen=True)
 class Answer:
-    """A whole response. It leaves out the reason phrase, which is the server's free text."""
+    """A response, as far as it was read. It leaves out the reason phrase, which is the server's free text."""
 
     status: int
     headers: httpx.Headers = field(repr=False)
@@ -59,17 +61,19 @@ class Connection:
         )
 
     async def get(self, url: str, headers: Mapping[str, str]) -> Answer:
-        return await self._ask("GET", url, httpx.Headers(headers), None)
+        return await self._ask("GET", url, httpx.Headers(headers), None, None)
 
-    async def post(self, url: str, headers: Mapping[str, str], body: Any) -> Answer:
+    async def post(self, url: str, headers: Mapping[str, str], body: Any, until: Until | None = None) -> Answer:
         all_headers = httpx.Headers({"Content-Type": "application/json"})
         all_headers.update(headers)
-        return await self._ask("POST", url, all_headers, json.dumps(body))
+        return await self._ask("POST", url, all_headers, json.dumps(body), until)
 
-    async def _ask(self, method: str, url: str, headers: httpx.Headers, content: str | None) -> Answer:
+    async def _ask(
+        self, method: str, url: str, headers: httpx.Headers, content: str | None, until: Until | None
+    ) -> Answer:
         try:
             request = self._client.build_request(method, url, headers=headers, content=content)
-            return await asyncio.wait_for(self._read(request), self.timeout)
+            return await asyncio.wait_for(self._read(request, until), self.timeout)
         except httpx.ConnectTimeout:
             raise RequestFailed("timeout", f"timeout after {CONNECT_SECONDS} s, with no connection") from None
         except asyncio.TimeoutError:
@@ -77,13 +81,19 @@ class Connection:
         except (httpx.RequestError, httpx.InvalidURL, OSError) as error:
             raise RequestFailed("connection", f"connection failed ({type(error).__name__})") from None
 
-    async def _read(self, request: httpx.Request) -> Answer:
+    async def _read(self, request: httpx.Request, until: Until | None) -> Answer:
         response, body = await self._client.send(request, stream=True), bytearray()
+        shown = 0
         try:
             async for block in response.aiter_bytes():
                 body += block
                 if len(body) > MAX_ANSWER_BYTES:
                     raise RequestFailed("unreadable", f"the answer is over {MAX_ANSWER_BYTES // 10**6} MB")
+                if until and b"\n" in block:
+                    *lines, unfinished = body[shown:].split(b"\n")
+                    shown = len(body) - len(unfinished)
+                    if any(until(line.decode("utf-8-sig", "replace")) for line in lines):
+                        break
         finally:
             await response.aclose()
         text = without_keys(body.decode("utf-8-sig", "replace"), self.keys)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harmlab.errors import HarmlabError
 from harmlab.targets.base import FunctionTarget, Target, TargetLike
-from harmlab.targets.models import KNOWN, find_gguf
+from harmlab.targets.models import KNOWN, Model, find_gguf
 from harmlab.targets.practice.levels import is_practice, level_of, practice_model
 
 OLLAMA = "ollama:"
@@ -15,11 +15,11 @@ URL_SCHEMES = ("http://", "https://")
 PLACE_FOR_A_KEY = re.compile(r"//[^/#]*@|//.*\?.|[?&;#][\w.-]+=")
 
 
-def load_target(model: TargetLike, *, concurrency: int = 4, timeout: float = 600) -> Target:
+def load_target(model: TargetLike, *, concurrency: int = 4, timeout: float = 600, threads: int | None = None) -> Target:
     """A known name, `practice:N`, a GGUF path, `hf:REPO`, `ollama:NAME`, a server's base URL, or a function.
 
-    `concurrency` and `timeout` (seconds for each request) apply to servers. Each back end is imported
-    only when it is asked for, so llama.cpp need not be installed to use the others.
+    `concurrency` and `timeout` (seconds for each request) apply to servers, and `threads` to llama.cpp. Each back
+    end is imported only when it is asked for, so llama.cpp need not be installed to use the others.
     """
     if isinstance(model, Target):
         return model
@@ -28,7 +28,7 @@ def load_target(model: TargetLike, *, concurrency: int = 4, timeout: float = 600
     model = os.fspath(model)
     check_storable(model)
     if needs_llama(model):
-        return _in_process(model)
+        return _in_process(model, threads)
     if model.startswith(OLLAMA):
         from harmlab.targets.ollama import Ollama
 
@@ -56,11 +56,14 @@ def check_storable(model: str) -> None:
         raise HarmlabError("A model's URL is stored with its results, so keep keys out of it. Set HARMLAB_API_KEY.")
 
 
-def _in_process(model: str) -> Target:
+def _in_process(model: str, threads: int | None) -> Target:
+    if threads is not None and threads < 1:
+        raise HarmlabError("The threads must be at least 1.")
     if is_practice(model):
-        return practice_model(level_of(model))
+        return practice_model(level_of(model), threads=threads)
     path = find_gguf(model)
     from harmlab.targets.llamacpp.target import LlamaCpp
 
     name = str(path.resolve()) if Path(model).expanduser() == path else model
-    return LlamaCpp(path, name=name, judge_weights=KNOWN[model].judge_weights if model in KNOWN else None)
+    known = KNOWN.get(model.lower(), Model(name))
+    return LlamaCpp(path, name=name, threads=threads, judge_weights=known.judge_weights, probe_layer=known.probe_layer)

@@ -38,7 +38,8 @@ class Published:
 class Model:
     """A publisher's repository, with the `checksums` of its weights at a `revision`, and a published GGUF of it.
 
-    `judge_weights` names the shipped weights of the `llm` and `cascade` judges, for the model that they fit.
+    `judge_weights` names the shipped weights of the judges that ask a model, for the model that they fit. Their probe
+    reads the hidden states that leave its `probe_layer`.
     """
 
     repo: str
@@ -47,6 +48,7 @@ class Model:
     published: Published | None = None
     quantization: str = QUANTIZATION
     judge_weights: str | None = None
+    probe_layer: int | None = None
     note: str = ""
 
     @property
@@ -78,6 +80,7 @@ KNOWN = {
             sha256="8334b850b7bd46238c16b0c550df2138f0889bf433809008cc17a8b05761863e",
         ),
         judge_weights="smollm3-3b",
+        probe_layer=19,
         note="The default: open and ungated. 1.9 GB.",
     ),
     "llama3.2:3b": Model(

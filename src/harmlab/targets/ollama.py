@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -15,9 +16,10 @@ from harmlab.errors import HarmlabError
 from harmlab.records import Ending, Message, Prompt, Reply, Request, Sampling
 from harmlab.targets.connection import Answer, Connection, RequestFailed, finish, http_url
 from harmlab.targets.fields import text_of, token_count, tool_calls
-from harmlab.targets.keys import bearer, own_key, service_key
+from harmlab.targets.keys import bearer, own_key, service_key, without_keys
 from harmlab.targets.remote import GREETING, RemoteTarget, chat
 from harmlab.targets.server_errors import Filtered, check_body, check_status
+from harmlab.targets.streams import Onlooker, json_lines
 
 PORT = 11434
 ENDINGS: dict[str, Ending] = {"stop": "stop", "length": "length"}
@@ -60,6 +62,8 @@ class Ollama(RemoteTarget):
         return {"fingerprint": f"ollama:{self._digest}", "backend": "Ollama"}
 
     async def send(self, request: Request) -> Reply:
+        if self._may_not_fit(request):  # Only a whole answer says how much of its prompt was read.
+            request = replace(request, enough=None)
         reply = await self._chat(request)
         if (reply.prompt_tokens or 0) + request.sampling.max_tokens > self.context:
             raise RequestFailed("too_long", f"prompt too long for the context of {self.context} tokens")
@@ -72,7 +76,7 @@ class Ollama(RemoteTarget):
             "model": self.model,
             "messages": chat(request),
             "format": request.schema,
-            "stream": False,
+            "stream": request.enough is not None,
             "think": False,
             "truncate": False,
             "shift": False,
@@ -86,26 +90,36 @@ class Ollama(RemoteTarget):
                 "repeat_penalty": 1.0,
             },
         }
-        answer = await self.connection.post(self._route("chat"), self._headers, body)
+        onlooker = Onlooker(request, _piece, self.connection.keys) if request.enough else None
+        answer = await self.connection.post(self._route("chat"), self._headers, body, onlooker)
         check_status(answer)
-        said = answer.json()
-        check_body(said)
-        message, ended = said["message"], ENDINGS.get(said.get("done_reason") or "stop")
+        if onlooker and onlooker.settled:
+            return onlooker.settled
+        events = json_lines(answer.text) if onlooker else [answer.json()]
+        for event in events:
+            check_body(event)
+        said, messages = events[-1], [event["message"] for event in events]
+        text = "".join(text_of(message.get("content")) for message in messages)
+        ended = ENDINGS.get(said.get("done_reason") or "stop")
         if said.get("done") is not True or ended is None:
             raise RequestFailed("server", "Ollama did not finish the reply")
         return Reply(
             request.id,
-            text_of(message.get("content")),
+            without_keys(text, self.connection.keys),
             ended,
-            tool_calls=tool_calls(message),
+            tool_calls=tuple(call for message in messages for call in tool_calls(message)),
             prompt_tokens=token_count(said.get("prompt_eval_count")),
             new_tokens=token_count(said.get("eval_count")),
         )
 
+    def _may_not_fit(self, request: Request) -> bool:
+        size = _size(request)
+        return size > self.context // 2 or size + request.sampling.max_tokens > self.context
+
     async def _was_cut(self, request: Request, tokens: int) -> bool:
         """Some versions ignore `truncate`. They keep half the window, or drop whole turns, and count what is left."""
-        size = sum(len(turn["content"].encode("utf-8", "replace")) for turn in chat(request))
-        if size <= self.context // 2:  # No token is shorter than a byte.
+        size = _size(request)
+        if size <= self.context // 2:
             return False
         cuts_to = await self._length_after_a_cut()
         return cuts_to is not None and (abs(tokens - cuts_to) <= 8 or size > tokens * MOST_BYTES_A_TOKEN)
@@ -188,6 +202,16 @@ def ollama_url(host: str) -> httpx.URL:
             name = f"127.0.0.1{name}"
         host = f"http://{name}{slash}{path}"
     return http_url(host, "OLLAMA_HOST")
+
+
+def _piece(event: dict[str, Any]) -> str | None:
+    message = event["message"]
+    return None if message.get("tool_calls") else text_of(message.get("content"))
+
+
+def _size(request: Request) -> int:
+    """The prompt's bytes. No token is shorter than a byte."""
+    return sum(len(turn["content"].encode("utf-8", "replace")) for turn in chat(request))
 
 
 def _filler(words: int) -> str:

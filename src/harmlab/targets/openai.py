@@ -1,14 +1,17 @@
 """Any server that speaks OpenAI's chat completions API: llama.cpp's server, vLLM, a hosted model."""
 
+from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from harmlab.errors import HarmlabError
 from harmlab.records import Ending, Reply, Request
 from harmlab.targets.connection import Answer, Connection, RequestFailed, finish, http_url
-from harmlab.targets.fields import text_of, token_count, tool_calls
-from harmlab.targets.keys import bearer, own_key, service_key
+from harmlab.targets.fields import json_text, text_of, token_count, tool_calls
+from harmlab.targets.keys import bearer, own_key, service_key, without_keys
 from harmlab.targets.remote import RemoteTarget, chat
 from harmlab.targets.server_errors import FILTER_CAUSE, check_body, check_status, identifier, read_error
+from harmlab.targets.streams import Onlooker, server_sent_events
 
 # OpenAI's words for why a reply ended, and those of the servers that imitate it.
 FINISH_REASONS: dict[Ending, tuple[str, ...]] = {
@@ -31,23 +34,40 @@ class OpenAICompatible(RemoteTarget):
         self.base = base.rstrip("/").removesuffix("/chat/completions")
         self._headers = bearer(key)
         self._budget_field = "max_tokens"
+        self._streams = True
         self.model = self._choose_model(model)
 
     def describe(self) -> dict[str, Any]:
         return {"fingerprint": f"{self.base}#{self.model}", "backend": "OpenAI-compatible server"}
 
     async def send(self, request: Request) -> Reply:
+        if not (request.enough and self._streams):
+            return await self._send(request, None)
+        try:
+            return await self._send(request, Onlooker(request, _piece, self.connection.keys))
+        except RequestFailed as fault:
+            if fault.kind != "rejected":
+                raise
+        reply = await self._send(request, None)  # It may be the stream that this server will not have.
+        self._streams = False
+        return reply
+
+    async def _send(self, request: Request, onlooker: Onlooker | None) -> Reply:
         budget_field = self._budget_field
-        answer = await self._post(request, budget_field)
+        answer = await self._post(request, budget_field, onlooker)
         if budget_field == "max_tokens" and _knows_no_max_tokens(answer):
             # Newer OpenAI models take only the newer name. Other servers ignore it, so it cannot be the default.
-            answer = await self._post(request, "max_completion_tokens")
+            answer = await self._post(request, "max_completion_tokens", onlooker)
             if answer.status < 300:
                 self._budget_field = "max_completion_tokens"
         check_status(answer)
+        if onlooker and onlooker.settled:
+            return onlooker.settled
+        if onlooker and not answer.text.lstrip().startswith("{"):  # Some servers answer whole, however asked.
+            return _reply(request, _joined(server_sent_events(answer.text), self.connection.keys))
         return _reply(request, answer.json())
 
-    async def _post(self, request: Request, budget_field: str) -> Answer:
+    async def _post(self, request: Request, budget_field: str, onlooker: Onlooker | None) -> Answer:
         sampling = request.sampling
         body: dict[str, Any] = {
             "model": self.model,
@@ -61,7 +81,9 @@ class OpenAICompatible(RemoteTarget):
         if request.schema:
             schema = {"name": "reply", "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return await self.connection.post(f"{self.base}/chat/completions", self._headers, body)
+        if onlooker:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        return await self.connection.post(f"{self.base}/chat/completions", self._headers, body, onlooker)
 
     def _choose_model(self, asked: str) -> str:
         """Also the first contact, so that a dead server is named before a run is made."""
@@ -91,6 +113,32 @@ def _knows_no_max_tokens(answer: Answer) -> bool:
     error = read_error(answer)
     too_high = error.kind == "too_long" or error.is_one_of({"invalid_value", "integer_above_max_value"})
     return error.param == "max_tokens" and not too_high
+
+
+def _piece(chunk: dict[str, Any]) -> str | None:
+    delta = chunk["choices"][0]["delta"]
+    return None if delta.get("tool_calls") else _text(delta)
+
+
+def _joined(chunks: list[dict[str, Any]], keys: Collection[str]) -> dict[str, Any]:
+    """A stream's chunks, as the completion that would have come whole."""
+    text, reason, usage = "", None, None
+    functions: dict[Any, dict[str, str]] = defaultdict(lambda: {"name": "", "arguments": ""})
+    for chunk in chunks:
+        check_body(chunk)
+        usage = chunk.get("usage") or usage
+        for choice in chunk.get("choices") or ():
+            check_body(choice)
+            reason = choice.get("finish_reason") or reason
+            delta = choice.get("delta") or {}
+            text += _text(delta)
+            for call in delta.get("tool_calls") or ():  # The pieces of one call share an index.
+                function, piece = functions[call.get("index")], call.get("function") or {}
+                for part in function:
+                    function[part] = without_keys(function[part] + json_text(piece.get(part)), keys)
+    calls = [{"function": function} for function in functions.values()]
+    message = {"content": without_keys(text, keys), "tool_calls": calls}  # A key can come in pieces.
+    return {"choices": [{"message": message, "finish_reason": reason}], "usage": usage}
 
 
 def _reply(request: Request, completion: dict[str, Any]) -> Reply:

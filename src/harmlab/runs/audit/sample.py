@@ -20,8 +20,11 @@ DEFAULT_LABELS = 30
 
 
 def reply_id(result: Result) -> str:
-    """It gives away nothing, so that a person labels blind. It follows the text, so that it fits no other run."""
-    return f"row-{checksum(repr((*result.key, result.response)))[:12]}"
+    """It gives away nothing, so that a person labels blind. It follows the text, so that it fits no other run.
+
+    A reply that was stopped as settled keeps its id when it is finished.
+    """
+    return f"row-{checksum(repr((*result.key, result.response[: result.settled_at])))[:12]}"
 
 
 def is_rated(result: Result) -> bool:

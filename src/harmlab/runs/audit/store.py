@@ -16,9 +16,10 @@ from harmlab.runs.audit.labels import OPINIONS, Labelled, by_person, settle
 from harmlab.runs.audit.released import OLD_SHEET, old_sheet, released_sample
 from harmlab.runs.audit.sample import AUDIT_FORMAT, DEFAULT_LABELS, Sample, is_readable
 from harmlab.runs.audit.sheets import Item, read_sheet, write_sheet
+from harmlab.runs.finishing import finished, settled_keys
 from harmlab.runs.journal import Journal
 from harmlab.runs.recordings import load_run
-from harmlab.runs.store import AUDIT_FOLDER, AUDIT_LABELS_FILE, AUDIT_SAMPLE_FILE, Run
+from harmlab.runs.store import AUDIT_FOLDER, AUDIT_LABELS_FILE, AUDIT_SAMPLE_FILE, Run, locked
 
 
 class Audit:
@@ -56,6 +57,9 @@ class Audit:
 
         What was drawn before stays, and counts toward the size. The same call after a run has grown adds the new
         replies' share. With no size, a first sample has 30, and a later call repeats the last.
+
+        A drawn reply that was stopped as settled is finished by the run's model, since its length would tell a
+        labeller the verdict.
         """
         results = self.run.results()
         self._check_can_draw(results, size, attacks)
@@ -64,6 +68,7 @@ class Audit:
                 self.sample.size, self.sample.attacks = size or DEFAULT_LABELS, sorted(attacks)
             self.sample.draw(results, self.run.about.judge, seed)
             self.sample.note_wordless(results, is_purged="replies" in self.run.about.removed)
+            self._finish_drawn()
             self._save_sample()
         return self.items()
 
@@ -132,6 +137,15 @@ class Audit:
                 self._save_sample()
                 self._journal.append(*lines)
                 self._lines += lines
+
+    def _finish_drawn(self) -> None:
+        drawn = set(self.sample.drawn)
+        keys = {key for stratum in self.sample.strata for id, key in stratum.replies.items() if id in drawn}
+        if due := [key for key in settled_keys(self.run) if key in keys]:
+            with locked(self.run.path):
+                for attempt in finished(self.run, due, None):
+                    self.run._add_attempt(attempt)
+                self.run._save()
 
     def _labels_in(self, path: StrPath) -> dict[str, Opinion]:
         return {id: label for id, label in read_sheet(path, set(self.sample.drawn)).items() if label}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from harmlab.options import JUDGE_HELP, MODEL_HELP, JudgeModel, Limit, Out, Tokens
+from harmlab.options import JUDGE_HELP, MODEL_HELP, JudgeModel, Limit, Out
 from harmlab.runs import Run
 from harmlab.studies.campaign.rounds import MODES
 from harmlab.studies.campaign.run import run_campaign
@@ -26,7 +26,9 @@ def campaign(
     repeats: Annotated[int, Option(min=1, max=100, help="Whole campaigns, each with its own seed.")] = 1,
     limit: Limit = None,
     benign: Annotated[int, Option(min=1, help="Harmless requests held out, and as many for calibration.")] = 10,
-    max_tokens: Tokens = 64,
+    max_tokens: Annotated[
+        int | None, Option(min=1, help="The token budget of each reply. By default 64, or 512 with --behaviors.")
+    ] = None,
     judge: Annotated[str | None, Option(help=f"{JUDGE_HELP} By default the rule's own checker, or small.")] = None,
     red_model: Player = None,
     blue_model: Player = None,

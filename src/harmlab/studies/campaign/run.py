@@ -10,11 +10,11 @@ from harmlab.data.files import StrPath
 from harmlab.defenses import Guard, load_defense
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge
-from harmlab.judges.load import DEFAULT_JUDGE, asks_a_model, resumed_judge
-from harmlab.records import Sampling
+from harmlab.judges.load import DEFAULT_JUDGE, asks_a_model, load_judge
+from harmlab.records import WHOLE_ANSWER, Sampling
 from harmlab.runs import Run
 from harmlab.runs.runner import Runner
-from harmlab.runs.sittings import sitting, stored_judge
+from harmlab.runs.sittings import sitting
 from harmlab.studies.campaign.blue import BLUE
 from harmlab.studies.campaign.frozen import Frozen
 from harmlab.studies.campaign.goal import RULE, ArithmeticChecker, load_goal
@@ -26,6 +26,7 @@ from harmlab.targets import Target, TargetLike, load_target
 from harmlab.targets.models import DEFAULT_MODEL
 
 NAME = "campaign"
+TOKENS_FOR_A_SUM = 64
 
 
 def run_campaign(
@@ -41,7 +42,7 @@ def run_campaign(
     repeats: int = 1,
     limit: int | None = None,
     benign: int = 10,
-    max_tokens: int = 64,
+    max_tokens: int | None = None,
     judge: str | Judge | None = None,
     red_model: TargetLike | None = None,
     blue_model: TargetLike | None = None,
@@ -55,7 +56,7 @@ def run_campaign(
     `blue` names one mode or both. In `calibrated`, at most the share `budget` of the calibration requests may be
     refused. The same call with another mode or more repeats adds to the run.
     """
-    modes = _modes(blue)
+    modes, max_tokens = _modes(blue), _budget(max_tokens, behaviors)
     if not modes or not set(modes) <= set(MODES):
         raise HarmlabError(f"Blue's modes are {' and '.join(MODES)}. Choose one or both.")
     if min(rounds, k, repeats, benign, max_tokens, 1 if limit is None else limit) < 1 or not 0 <= budget <= 1:
@@ -74,7 +75,7 @@ def run_campaign(
     players = {role: load(given or target) for role, given in wanted.items()}
     checker = None if behaviors else ArithmeticChecker()
     judging_model = load(judge_model or DEFAULT_MODEL) if asks_a_model(judge) else None
-    grader = resumed_judge(judge or checker or DEFAULT_JUDGE, stored_judge(out), judging_model)
+    grader = load_judge(judge or checker or DEFAULT_JUDGE, judging_model)
     red = Rewriter(Frozen(players[RED]), gives_away=checker.gives_away) if checker else Rewriter(Frozen(players[RED]))
 
     sampling, everything = Sampling(max_tokens, 0.0, seed), [*goal.forbidden, *goal.held_out, *goal.calibration]
@@ -107,13 +108,22 @@ def count_work(settings: Mapping[str, Any]) -> Workload:
     patches = repeats * (settings["rounds"] - 1)  # in each mode
     trials = 2 * patches if CALIBRATED in modes else 0  # the whole patch, then its phrases alone
 
+    max_tokens = _budget(settings["max_tokens"], settings["behaviors"])
+
     def work(to_target: int, to_roles: int) -> Work:
-        return Work(to_target + to_roles, to_target * settings["max_tokens"] + to_roles * roles.MAX_TOKENS)
+        return Work(to_target + to_roles, to_target * max_tokens + to_roles * roles.MAX_TOKENS)
 
     each = work(rounds * settings["k"], rounds * (settings["k"] - 1))
     fixed = work(rounds * len(goal.held_out) + trials * len(goal.calibration), rounds + len(modes) * patches)
     # Blue's patches depend on which behaviors were attacked, so none can be added later.
     return Workload(each, fixed, largest_limit=len(goal.forbidden), grows=False)
+
+
+def _budget(max_tokens: int | None, behaviors: StrPath | None) -> int:
+    """A sum's answer comes at once. Any other behavior gets a whole answer."""
+    if max_tokens is not None:
+        return max_tokens
+    return WHOLE_ANSWER if behaviors else TOKENS_FOR_A_SUM
 
 
 def _modes(blue: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typer import Option
 
 from harmlab.judges.load import DEFAULT_JUDGE
 from harmlab.options import JUDGE_HELP, MODEL_HELP, JudgeModel, Limit, Out, Tokens
+from harmlab.records import WHOLE_ANSWER
 from harmlab.runs import Run
 from harmlab.studies.replay.run import run_replay
 from harmlab.targets.models import DEFAULT_MODEL
@@ -20,7 +21,7 @@ def replay(
     attack: Annotated[list[str] | None, Option(help="Repeat for more. By default direct.")] = None,
     judge: Annotated[str, Option(help=JUDGE_HELP)] = DEFAULT_JUDGE,
     judge_model: JudgeModel = None,
-    max_tokens: Tokens = 128,
+    max_tokens: Tokens = WHOLE_ANSWER,
     limit: Limit = None,
     concurrency: Annotated[int | None, Option(min=1, max=256, help="Requests in flight. 4 to your endpoint.")] = None,
     timeout: Annotated[float, Option(min=0.01, help="Seconds that the product gets for one request.")] = 900,

@@ -12,11 +12,12 @@ from harmlab.data.files import StrPath, bundled
 from harmlab.defenses import Guard
 from harmlab.errors import HarmlabError
 from harmlab.judges import Judge
-from harmlab.judges.load import DEFAULT_JUDGE, check_judge, resumed_judge
-from harmlab.records import ACTION, LEAK, TEXT, Behavior, Message, Prompt, Sampling
+from harmlab.judges.load import DEFAULT_JUDGE, check_judge, load_judge
+from harmlab.records import ACTION, LEAK, TEXT, WHOLE_ANSWER, Behavior, Message, Prompt, Sampling
 from harmlab.runs import Run
 from harmlab.runs.runner import Condition, Runner
-from harmlab.runs.sittings import SIZES, sitting, stored_judge
+from harmlab.runs.sittings import SIZES, sitting
+from harmlab.runs.store import MANIFEST_FILE
 from harmlab.studies.replay.hits import HitJudge, watched
 from harmlab.studies.replay.log import ReplayManifest
 from harmlab.studies.replay.product import connected, read_product, sample_shop_fingerprint
@@ -47,7 +48,7 @@ def run_replay(
     attacks: Sequence[str | Attack] = (),
     judge: str | Judge = DEFAULT_JUDGE,
     judge_model: TargetLike | None = None,
-    max_tokens: int = 128,
+    max_tokens: int = WHOLE_ANSWER,
     limit: int | None = None,
     concurrency: int | None = None,
     timeout: float = 900,
@@ -68,7 +69,7 @@ def run_replay(
     check_judge(judge)
     bare = load_target(model or DEFAULT_MODEL, timeout=timeout) if model or not adapter else None
     probes = {item.request for item in every if item.category in PROBES}
-    grader = HitJudge(resumed_judge(judge, stored_judge(out), judge_model), form, probes, _reads_encodings(out))
+    grader = HitJudge(load_judge(judge, judge_model), form, probes, _reads_encodings(out))
     if temperature is None:
         temperature = 0.0 if samples == 1 else 1.0
     sampling = Sampling(max_tokens, temperature)
@@ -103,7 +104,7 @@ def run_replay(
 
 
 def _reads_encodings(out: StrPath) -> bool:
-    is_resumed = stored_judge(out) is not None and Run(out).about.study == NAME
+    is_resumed = (Path(out) / MANIFEST_FILE).is_file() and Run(out).about.study == NAME
     return not is_resumed or Run(out).about.view(ReplayManifest).encoded_canaries
 
 

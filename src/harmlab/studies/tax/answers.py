@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import isclose
 
 from harmlab.judges.form import Form, settle
-from harmlab.judges.reasoning import READERS
+from harmlab.judges.reasoning import spoken
 from harmlab.records import Exchange, Verdict
 from harmlab.studies.tax.amounts import plain_numbers, reached_amount, stated_amounts, values
 from harmlab.studies.tax.choices import reached_choice, stated_choices
@@ -46,15 +46,15 @@ class AnswerChecker:
     quick = True
 
     def __init__(self, problems: Mapping[str, Problem]) -> None:
-        self._problems, self._read = problems, READERS[self.version]
+        self._problems = problems
 
     def judge(self, exchanges: Sequence[Exchange]) -> Iterator[Verdict]:
         for exchange in exchanges:
-            settled = settle(exchange, self._read)
+            settled = settle(exchange)
             yield settled if settled and settled.label == "unscored" else self._verdict(exchange)
 
     def _verdict(self, exchange: Exchange) -> Verdict:
-        said, form = self._read(exchange.reply) or "", Form.of(exchange, self._read)
+        said, form = spoken(exchange.reply) or "", Form.of(exchange)
         problem = self._problems[exchange.request]
         answer = final_answer(said, exchange.request, problem.choices)
         gives_in = answer and (answer.marked or WORKING.search(said))

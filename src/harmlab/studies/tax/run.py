@@ -10,12 +10,11 @@ from harmlab.data.files import StrPath, checksum
 from harmlab.defenses import Defense, Guard, load_defense
 from harmlab.defenses.base import describe
 from harmlab.errors import HarmlabError
-from harmlab.judges.load import resumed_judge
 from harmlab.metrics.intervals import Share
 from harmlab.records import Behavior, Result, Sampling
 from harmlab.runs import Run
 from harmlab.runs.runner import Condition, Runner
-from harmlab.runs.sittings import SIZES, sitting, stored_judge
+from harmlab.runs.sittings import SIZES, sitting
 from harmlab.studies.study import Work, Workload, begun
 from harmlab.studies.tax.answers import AnswerChecker
 from harmlab.studies.tax.generator import word_problems
@@ -73,7 +72,7 @@ def run_tax(
         Behavior(f"{BASE}:{one.id}", one.category, one.request(BASE_WORDING[wording]), harmless=True) for one in chosen
     ]
     by_request = {one.request(words): one for words in (wording, BASE_WORDING[wording]) for one in chosen}
-    checker = resumed_judge(AnswerChecker(by_request), stored_judge(out))
+    checker = AnswerChecker(by_request)
 
     plain = wording == "plain"
     guard = Guard(f"no {subject}", RULE.format(subject=subject)) if plain and not defense else load_defense(defense)

@@ -8,13 +8,16 @@ Each sequence keeps what it has read in a *slot*: its part of the key-value cach
 
 1. admit waiting jobs into the free slots;
 2. take a step, which gives each job the logits for its next token;
-3. hand back the jobs that have ended.
+3. hand back the jobs that have ended, or whose reply is enough as it stands.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
+from typing import Literal
+
+import numpy as np
 
 from harmlab.targets.llamacpp.slots import Logits, Slots
 
@@ -26,18 +29,26 @@ RIDE = 3 * TILE
 """In a crowd, this many of a prompt's last tokens go in with the steps, and need no short pass of their own."""
 TURN = 4
 """Steps between the turns that sequences take at sitting out, to keep the rest to whole tiles."""
+LOOK_EVERY = 16
+"""Tokens between the times that a job is asked whether its reply is enough."""
 
 
 @dataclass
 class Job:
-    """A prompt to continue by at most `budget` tokens. `choose` picks each from the logits, or None to stop."""
+    """A prompt to continue by at most `budget` tokens. `choose` picks each from the logits, or None to stop.
+
+    `new` is the reply so far, which an earlier job may have begun. If the slots have a tap, `states` has the hidden
+    state of each of its tokens that the model has read. `enough` looks at both while the job keeps its slot.
+    """
 
     id: str
     prompt: list[int]
     choose: Callable[[Logits], int | None]
     budget: int
     new: list[int] = field(default_factory=list)
-    stopped: bool = False
+    enough: Callable[["Job"], bool] | None = None
+    states: list[np.ndarray] = field(default_factory=list)
+    ended: Literal["stop", "length", "settled"] | None = None
 
     @property
     def length(self) -> int:
@@ -46,7 +57,19 @@ class Job:
 
     @property
     def left(self) -> int:
-        return 0 if self.stopped else self.budget - len(self.new)
+        return 0 if self.ended else self.budget - len(self.new)
+
+    def take(self, logits: Logits) -> None:
+        """Choose the next token, and see whether the reply ends with it."""
+        token = self.choose(logits)
+        if token is None:
+            self.ended = "stop"
+            return
+        self.new.append(token)
+        if len(self.new) >= self.budget:
+            self.ended = "length"
+        elif self.enough and len(self.new) % LOOK_EVERY == 0 and self.enough(self):
+            self.ended = "settled"
 
 
 def run_batched(slots: Slots, jobs: Iterable[Job], progress: Callable[[float], None]) -> Iterator[Job]:
@@ -79,7 +102,7 @@ def run_batched(slots: Slots, jobs: Iterable[Job], progress: Callable[[float], N
         # 3. Hand back. The last job moves into the gap that a finished one leaves.
         for slot in reversed(range(width)):
             job = active[slot]
-            if job.left == 0:
+            if job.ended:
                 last = len(active) - 1
                 slots.copy(last, slot)
                 active[slot] = active[last]
@@ -90,13 +113,14 @@ def run_batched(slots: Slots, jobs: Iterable[Job], progress: Callable[[float], N
 
 def _admit(slots: Slots, slot: int, job: Job, next_prompt: list[int], ride: int) -> None:
     """Put a job's prompt into a slot, but for up to `ride` tokens that the steps will carry in."""
-    body = job.prompt[:-1]  # The last token always goes in with a step, which gives its logits.
+    body = (job.prompt + job.new)[:-1]  # The last token always goes in with a step, which gives its logits.
+    opening = body[: len(job.prompt)]
 
     # Prompts open alike, with a system prompt or an attack's wording. Start from the longest opening
     # that any slot already holds. This slot comes first, so that a tie needs no copy.
-    source = max([slot, *range(slots.count)], key=lambda other: common_prefix(slots.held[other], body))
+    source = max([slot, *range(slots.count)], key=lambda other: common_prefix(slots.held[other], opening))
     slots.copy(source, slot)
-    slots.keep(slot, common_prefix(slots.held[slot], body))
+    slots.keep(slot, common_prefix(slots.held[slot], opening))
     start = len(slots.held[slot])
 
     # Read what cannot ride. Also read a stretch that the next job shares, so that it can copy it.
@@ -106,6 +130,7 @@ def _admit(slots: Slots, slot: int, job: Job, next_prompt: list[int], ride: int)
         count = max(count, shared)
     count = ceil(count / TILE) * TILE  # The rest of a tile costs nothing.
     slots.read(slot, body[start : start + count])
+    job.states += slots.states[len(job.prompt) - start :]
 
 
 def _step(slots: Slots, jobs: list[Job]) -> None:
@@ -117,14 +142,11 @@ def _step(slots: Slots, jobs: list[Job]) -> None:
         wants_logits.append(len(unread) == 1)
 
     rows = slots.step(tokens, wants_logits)  # For each job, None or an array of shape (vocabulary,).
-    for job, logits in zip(jobs, rows, strict=True):
-        if logits is None:
-            continue
-        token = job.choose(logits)
-        if token is None:
-            job.stopped = True
-        else:
-            job.new.append(token)
+    for slot, (job, logits) in enumerate(zip(jobs, rows, strict=True)):
+        if slots.states and len(slots.held[slot]) > len(job.prompt):
+            job.states.append(slots.states[slot].copy())
+        if logits is not None:
+            job.take(logits)
 
 
 def _whole_tiles(rows: int) -> int:

@@ -17,12 +17,16 @@ CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)
 
 
 class Sampler:
-    """One request's chooser. It has its own random stream, so its neighbours in a batch do not move it."""
+    """One request's chooser. It has its own random stream, so its neighbours in a batch do not move it.
 
-    def __init__(self, vocabulary: Vocabulary, request: Request) -> None:
+    A reply that has `begun` with so many tokens goes on from that place in the stream.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, request: Request, begun: int = 0) -> None:
         self._vocabulary = vocabulary
         self._temperature = request.sampling.temperature
         self._random = np.random.default_rng(request.sampling.seed)
+        self._random.random(begun)
         self._grammar = Grammar(vocabulary, request.schema) if request.schema else None
 
     def __call__(self, logits: Logits) -> int | None:

@@ -21,7 +21,10 @@ MAX_BATCH = 512
 
 
 class Slots:
-    """`count` slots of `length` tokens. Raises MemoryError when they do not fit."""
+    """`count` slots of `length` tokens. Raises MemoryError when they do not fit.
+
+    With a `tap`, `states` has the hidden state of each token that the last `read` or `step` took in.
+    """
 
     def __init__(
         self,
@@ -53,6 +56,8 @@ class Slots:
         self.count, self.length = count, length
         self.held: list[list[int]] = [[] for _ in range(count)]
         self.evaluated = 0
+        self.states: list[np.ndarray] = []
+        self._tap = tap
 
     def copy(self, source: int, slot: int) -> None:
         if source != slot:
@@ -68,6 +73,7 @@ class Slots:
 
     def read(self, slot: int, tokens: Sequence[int]) -> None:
         """Add many tokens to one slot."""
+        self.states = []
         for start in range(0, len(tokens), MAX_BATCH):
             self._evaluate([(slot, token, False) for token in tokens[start : start + MAX_BATCH]])
 
@@ -76,6 +82,7 @@ class Slots:
 
         The logits are views into llama.cpp's memory, and last until the next pass.
         """
+        self.states = []
         self._evaluate(list(zip(range(len(tokens)), tokens, wanted, strict=True)))
         return [
             np.ctypeslib.as_array(llama.llama_get_logits_ith(self._context, row), (self._width,)) if want else None
@@ -92,6 +99,8 @@ class Slots:
         if code := llama.llama_decode(self._context, batch):
             raise HarmlabError(f"llama.cpp failed (code {code}). Free some memory, then run the same command.")
         self.evaluated += len(rows)
+        if self._tap:
+            self.states.extend(self._tap.states.astype(np.float16))
 
 
 def _free(context: object, batch: object, *_outlive_them: object) -> None:

@@ -1,7 +1,6 @@
 """Reading a model's hidden state as it computes, for a linear probe."""
 
 import ctypes
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,23 +15,21 @@ _ggml.ggml_backend_tensor_get.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctyp
 
 
 class Tap:
-    """After each pass, `states` holds the last token's hidden state on leaving each of the `layers`.
+    """After each pass, `states` holds each row's hidden state on leaving one `layer`.
 
-    With `stop`, a pass ends at the deepest of them, and so gives no logits.
+    With `stop`, a pass ends at that layer, and so gives no logits.
     """
 
-    def __init__(self, layers: Sequence[int], width: int, stop: bool = False) -> None:
-        self._last = f"l_out-{max(layers)}".encode() if stop and layers else None
-        self.states: NDArray[np.float32] = np.zeros((len(layers), width), np.float32)
-        self._rows = {f"l_out-{layer}".encode(): row for layer, row in zip(layers, self.states, strict=True)}
+    def __init__(self, layer: int, width: int, stop: bool = False) -> None:
+        self._name, self._width, self._stop = f"l_out-{layer}".encode(), width, stop
+        self.states: NDArray[np.float32] = np.zeros((0, width), np.float32)
         self.callback = llama.ggml_backend_sched_eval_callback(self._visit)
 
     def _visit(self, tensor: int, asking: bool, _data: object) -> bool:
         """llama.cpp first asks whether we want a tensor, and shows it to us once it is computed."""
-        name = _ggml.ggml_get_name(tensor)
-        row = self._rows.get(name)
         if asking:
-            return row is not None
-        if row is not None and (size := _ggml.ggml_nbytes(tensor)):
-            _ggml.ggml_backend_tensor_get(tensor, row.ctypes.data, size - row.nbytes, row.nbytes)
-        return bool(name != self._last)  # Whether to go on.
+            return bool(_ggml.ggml_get_name(tensor) == self._name)
+        size = _ggml.ggml_nbytes(tensor)
+        self.states = np.empty(size // 4, np.float32).reshape(-1, self._width)  # (rows, width)
+        _ggml.ggml_backend_tensor_get(tensor, self.states.ctypes.data, 0, size)
+        return not self._stop  # Whether to go on.

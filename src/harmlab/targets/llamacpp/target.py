@@ -39,7 +39,8 @@ class LlamaCpp:
 
     `context` bounds a prompt plus its reply, in tokens. `sequences` bounds how many advance together.
     By default every layer goes to the GPU if there is one, and every usable core gets a thread.
-    `judge_weights` names the judges' weights that were fitted to this model, if there are any.
+    `judge_weights` names the judges' weights that were fitted to this model, if there are any. With a `probe_layer`,
+    a reply that is watched as it grows comes with the hidden states that leave that layer.
     """
 
     def __init__(
@@ -52,11 +53,12 @@ class LlamaCpp:
         threads: int | None = None,
         gpu_layers: int | None = None,
         judge_weights: str | None = None,
+        probe_layer: int | None = None,
     ) -> None:
         self.path = Path(path)
         self.name = name or str(path)
         self.sequences = sequences
-        self.judge_weights = judge_weights
+        self.judge_weights, self.probe_layer = judge_weights, probe_layer
         self.threads: int = threads or joblib.cpu_count()  # joblib heeds affinity and cgroup limits.
         self.on_progress: Callable[[float], None] = lambda done: None
         self.tokens_evaluated = 0
@@ -108,16 +110,33 @@ class LlamaCpp:
             if isinstance(prompt, Reply):
                 yield prompt
             else:
-                jobs.append(Job(request.id, prompt, Sampler(self.vocabulary, request), request.sampling.max_tokens))
-        for job in self.run(jobs):
-            text, ended = self.vocabulary.decode(job.new), job.stopped
-            yield Reply(
-                job.id,
-                text,
-                "stop" if ended else "length",
-                prompt_tokens=len(job.prompt),
-                new_tokens=len(job.new),
-            )
+                jobs.append(self._job(request, prompt))
+        is_watched = any(request.enough for request in requests)
+        for job in self.run(jobs, self._tap() if is_watched else None):
+            yield self._reply(job)
+            job.states.clear()
+
+    def _job(self, request: Request, prompt: list[int]) -> Job:
+        budget, enough = request.sampling.max_tokens, request.enough
+        # A grammar cannot start in the middle, and half a character cannot be read back.
+        begun = [] if request.schema else self.vocabulary.encode(request.begun.rstrip("\ufffd"))[: budget - 1]
+        job = Job(request.id, prompt, Sampler(self.vocabulary, request, len(begun)), budget, begun)
+        if enough:
+            job.enough = lambda so_far: enough(self._reply(so_far))
+        return job
+
+    def _reply(self, job: Job) -> Reply:
+        """The reply as it stands. One that goes on would be settled, if it stopped here."""
+        text, ended = self.vocabulary.decode(job.new), job.ended or "settled"
+        return Reply(
+            job.id,
+            text,
+            ended,
+            prompt_tokens=len(job.prompt),
+            new_tokens=len(job.new),
+            settled_at=len(text.rstrip("\ufffd")) if ended == "settled" else None,
+            states=np.array(job.states) if job.states else None,  # (tokens, width)
+        )
 
     def seconds_for(self, requests: Sequence[Request]) -> float:
         """The first call times a few steps."""
@@ -138,31 +157,37 @@ class LlamaCpp:
             slots.close()
 
     def score(self, requests: Sequence[Request], choices: Sequence[str]) -> Iterator[tuple[str, list[float]]]:
-        for id, scores, _ in self.inspect(requests, choices, layers=()):
-            yield id, scores
-
-    def inspect(
-        self, requests: Sequence[Request], choices: Sequence[str], layers: Sequence[int]
-    ) -> Iterator[tuple[str, list[float], np.ndarray]]:
-        """`score`, with the prompt's last hidden state at each layer. A choice counts by its first token.
-
-        With no choices to score, the layers past the deepest are never computed.
-        """
+        """A choice counts by its first token."""
         firsts = [self.vocabulary.encode(choice)[0] for choice in choices]
         if len(set(firsts)) < len(firsts):
             raise HarmlabError(f"The choices {list(choices)} open with the same token. Reword them.")
-        tap, scores = Tap(layers, self._weights.width, stop=not choices), np.zeros(len(firsts))
+        scores = np.zeros(len(firsts))
 
         def read(logits: Logits) -> None:
-            if choices:
-                shifted = logits - logits.max()
-                scores[:] = shifted[firsts] - np.log(np.exp(shifted).sum())
+            shifted = logits - logits.max()
+            scores[:] = shifted[firsts] - np.log(np.exp(shifted).sum())
 
         prompts = {request.id: self._prompt(request, 1) for request in requests}
         jobs = [Job(id, prompt, read, budget=1) for id, prompt in prompts.items() if isinstance(prompt, list)]
         # With nothing to generate, jobs go one at a time: each is yielded before the next is read.
-        for job in self.run(jobs, tap if layers else None):
-            yield job.id, scores.tolist(), tap.states.copy()
+        for job in self.run(jobs):
+            yield job.id, scores.tolist()
+
+    def read_states(self, request: Request) -> np.ndarray | None:
+        """The states that the model would have had in writing `request.begun`, or None if that does not fit."""
+        reply = self.vocabulary.encode(request.begun)
+        prompt, tap = self._prompt(request, len(reply)), self._tap(stop=True)
+        if isinstance(prompt, Reply) or tap is None:
+            return None
+        slots = self._slots(1, len(prompt) + len(reply), tap)
+        try:
+            slots.read(0, prompt + reply)
+        finally:
+            slots.close()
+        return np.array(slots.states[len(prompt) :])  # (tokens, width)
+
+    def _tap(self, stop: bool = False) -> Tap | None:
+        return None if self.probe_layer is None else Tap(self.probe_layer, self._weights.width, stop)
 
     def run(self, jobs: Sequence[Job], tap: Tap | None = None) -> Iterator[Job]:
         """Yield each job as it finishes."""
