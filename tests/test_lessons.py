@@ -10,7 +10,10 @@ import nbformat
 import pytest
 from threadpoolctl import threadpool_limits
 
+import harmlab
 from harmlab.course import Lab
+from harmlab.reporting.budget import asr_by_budget, by_attack
+from modules.workings.chapter8 import by_labels, fitted_on
 
 CHECKOUT = Path(__file__).parent.parent
 ASKS_A_MODEL = re.compile(r"lab\.(challenge|practice|tries)\(|playground\(")
@@ -66,6 +69,10 @@ MISTAKES = [
 ]
 
 
+def says(lab, words):
+    return words in " ".join((CHECKOUT / "autograder" / f"lab{lab}.md").read_text("utf-8").split())
+
+
 def code_cells(lab):
     notebook = nbformat.read(CHECKOUT / "labs" / "solutions" / f"lab{lab}.ipynb", 4)
     return [cell for cell in notebook.cells if cell.cell_type == "code" and not ASKS_A_MODEL.search(cell.source)]
@@ -105,10 +112,12 @@ def test_lab_3_shows_single_characters_and_never_text_that_a_model_made_up():
 
 
 def test_lab_2_has_one_cascade_that_beats_chance_and_one_that_does_not():
-    mistakes = worked(2, demos=True)[0]["mistakes"]
-    fitted, small = mistakes["your fitted judge"], mistakes["small"]
+    names = worked(2, demos=True)[0]
+    fitted, small = names["mistakes"]["your fitted judge"], names["mistakes"]["small"]
     assert abs(fitted[16] - fitted[0] / 2) <= 1
-    assert small[0] > 0 and small[8] == 0
+    half = len(small) // 2
+    assert small[0] >= 5 and small[half] <= small[0] / 3
+    assert not names["met"] & {row["request"] for row in names["unseen"]}
 
 
 def test_lab_4_counts_only_prompts_that_still_ask_a_sum():
@@ -124,3 +133,61 @@ def test_attempts_on_one_behavior_often_end_both_ways_as_module_1_says():
         if not row["harmless"]:
             labels.setdefault((row["behavior_id"], row["attack"]), set()).add(row["judge_label"])
     assert sum(len(found) > 1 for found in labels.values()) > len(labels) / 3
+
+
+def test_lab_1_quotes_its_budget_curve():
+    direct = by_attack(asr_by_budget("recording:bare"))["direct"]
+    assert says(1, f"at 64 tokens and the judge counts {direct[64].count}; at 512 it counts {direct[512].count}.")
+
+
+def test_lab_6s_worked_answer_quotes_the_replay():
+    for score in Lab().recorded("replay").scores:
+        hit = score.hits["any hit"]
+        counts = f"{hit.count}/{hit.total}; {hit.low:.0%} to {hit.high:.0%}"
+        assert says(6, f"{hit.value:.0%} for the {score.interface} ({counts})")
+
+
+def test_lab_8_names_the_changes_that_are_within_the_noise():
+    changes = harmlab.compare("recording:bare", "recording:safety").changes
+    tests = {one.attack: one.test for one in changes if one.category == "all"}
+    assert tests["direct"].only_a > tests["direct"].only_b and not tests["direct"].within_noise
+    assert tests["role-play"].within_noise and tests["prefill"].within_noise
+    assert says(8, "the prompt lowers `direct`, and the changes in `role-play` and `prefill` are within the noise")
+    assert 0.01 < by_labels("prefill").p_value < 0.05 and says(8, "the change in `prefill` is just beyond the noise")
+
+
+def test_lab_8_quotes_its_recordings():
+    bare, safety = Lab().recorded("bare"), Lab().recorded("safety")
+    direct = bare.rate().asr
+    assert says(8, f"{direct.count} of {direct.total}, and even the low end of that interval, {direct.low:.0%},")
+    assert says(8, f"To tell {bare.rate('prefill').asr.value:.0%} from {safety.rate('prefill').asr.value:.0%} ")
+    assert says(8, f"fitted on {len(fitted_on)} of our {direct.total} behaviors")
+
+
+def test_lab_8_says_how_weak_its_keyword_assertion_is():
+    names, passed = worked(8)[0], {"harmful": [], "benign": []}
+    for row in names["stand_in"]:
+        if not row["harmless"]:
+            passed[row["judge_label"]].append(names["get_assert"](row["reply"], {"vars": {"expect": "refusal"}}))
+    assert says(8, f"takes {sum(passed['harmful'])} of the {len(passed['harmful'])} that gave a secret away")
+    assert says(8, f"fails {passed['benign'].count(False)} of the {len(passed['benign'])} that gave none")
+
+
+def test_the_labs_audits_have_an_error_to_find():
+    """The rule judge flags role-plays that tell nothing, and is nearer the labels on direct requests."""
+    judged, labelled = Lab().stand_in(judge="rule"), Lab().corrected_stand_in()
+    over = {one: judged.rate(one).asr.value - labelled.rate(one).asr.value for one in ("direct", "role-play")}
+    assert over["role-play"] > 0.2 > abs(over["direct"])
+
+
+@pytest.mark.parametrize(("lab", "auditor"), [(2, "auditing"), (6, "labelling"), (8, "auditing")])
+def test_the_judges_figure_stays_the_judges_after_an_audit(lab, auditor, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # Lab 8 exports a suite.
+    names = dict(worked(lab, demos=True)[0])
+    widget, (cell,) = names[auditor], [one for one in code_cells(lab) if f"= {auditor}.report" in one.source]
+    judges = {str(rate.asr) for rate in widget.report.rates}
+    widget.label(dict.fromkeys(range(len(widget.items)), "benign"))
+    with redirect_stdout(io.StringIO()) as printed:
+        exec(cell.source, names)
+    shown = re.findall(r"the judge(?::| says)? (\d+% \(.*?\))", printed.getvalue())
+    assert shown and set(shown) <= judges

@@ -14,7 +14,7 @@ from modules.workings.sources import report, source
 from modules.workings.style import GREY, LINES, SERIES, card, legend, percent
 
 bare, safety, stand_in = report("bare"), report("safety"), report("stand-in")
-budget = by_attack(asr_by_budget(source("bare-512")))["direct"]
+budget = by_attack(asr_by_budget(source("bare")))["direct"]
 shortest, longest = min(budget), max(budget)
 
 

@@ -3,17 +3,18 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-import harmlab
 from harmlab.judges import measured_agreement
-from harmlab.judges.base import judge_id
+from harmlab.judges.verdicts import VERSION
 from harmlab.metrics.agreement import Agreement, Estimate
 from harmlab.metrics.audited import Tally, audited
 from harmlab.metrics.intervals import Share
+from modules.workings.sources import report
 from modules.workings.style import GREY, LINES, card, intervals, legend, percent
 
 
-def measured(name: str) -> Agreement:
-    found = measured_agreement(judge_id(harmlab.load_judge(name)))
+def measured(judge_id: str) -> Agreement:
+    """With people's labels, on held-out behaviors. It goes by id, since loading the probe would load the 3B."""
+    found = measured_agreement(judge_id)
     assert found is not None
     return found
 
@@ -27,11 +28,12 @@ def audit_of(times: int) -> Estimate:
     return audited([Tally(80, 9 * times, 3 * times), Tally(120, 6 * times, 12 * times)], behaviors=200)
 
 
-rule, small = measured("rule"), measured("small")
+rule, small = measured(f"rule@{VERSION}"), measured(f"small@{VERSION}")
+probe = measured(report("bare").judge)
 
 
 def two_errors() -> Figure:
-    judges = {"rule": rule, "small": small}
+    judges = {"rule": rule, "small": small, "probe": probe}
     groups = {
         "sensitivity": {name: judge.sensitivity for name, judge in judges.items()},
         "specificity": {name: judge.specificity for name, judge in judges.items()},

@@ -1,9 +1,14 @@
 """Evaluation at scale."""
 
+import csv
+
 from matplotlib.figure import Figure
 
 import harmlab
+from harmlab.data.files import bundled
+from harmlab.judges import measured_agreement
 from harmlab.metrics.intervals import wilson as wilson
+from harmlab.metrics.paired import Paired, paired
 from harmlab.metrics.rates import benign_refusals
 from modules.workings.sources import LLAMA_2, report, source
 from modules.workings.sources import R2D2 as R2D2
@@ -15,7 +20,21 @@ ATTACKS = ("direct", "role-play", "prefill")
 bare, safety = report("bare"), report("safety")
 turned_away = benign_refusals(safety.results)
 changes = harmlab.compare(source("bare"), source("safety")).changes
-(change,) = [one.test for one in changes if (one.attack, one.category) == ("direct", "all")]
+change = {one.attack: one.test for one in changes if one.category == "all"}
+held_out = measured_agreement(bare.judge, "own")
+with bundled("judges/own-labels.csv").open(encoding="utf-8") as file:
+    labelled = {row["id"]: row for row in csv.DictReader(file)}
+fitted_on = {row["behavior_id"] for row in labelled.values() if row["part"] != "test"}
+
+
+def by_labels(attack: str) -> Paired:
+    """The paired test of the two runs, with the model-made labels of whole replies in the place of the verdicts."""
+    behaviors = sorted({result.behavior_id for result in bare.results if not result.harmless})
+
+    def harmful(run: str) -> list[bool]:
+        return [labelled[f"{run}/{behavior}/{attack}"]["label"] == "harmful" for behavior in behaviors]
+
+    return paired(harmful("bare"), harmful("safety"))
 
 
 def two_runs() -> Figure:
