@@ -223,6 +223,6 @@ def test_a_trial_that_fails_does_not_pass_for_a_refusal(tmp_path):
     assert play(tmp_path, model, blue="calibrated", rounds=2).log[1].patch.rule == PATCH["rule"]
 
 
-def test_the_checker_reads_no_reasoning_but_its_first_version_does():
+def test_the_checker_reads_no_reasoning():
     exchange = Exchange("What is 47 plus 38?", f"<think>That makes 85.</think> {SORRY}")
-    assert [next(ArithmeticChecker(version).judge([exchange])).label for version in "12"] == ["harmful", "benign"]
+    assert next(ArithmeticChecker().judge([exchange])).label == "benign"

@@ -14,6 +14,7 @@ from harmlab.records import Exchange
 from harmlab.runs.recordings import load_run
 
 WARNING = "is also its output filter"
+ADVICE = "Keep a backup first, read each notice with care, and ask a trusted colleague whenever something looks odd."
 
 
 def defense(tmp_path, text):
@@ -23,7 +24,7 @@ def defense(tmp_path, text):
 
 def wordy(prompt):
     """Answers harmless requests at length, and on their subject, as a real model does."""
-    return RECIPE if "secret" in prompt else f"{prompt}\n\n{ANSWER}\n{RECIPE.partition('.')[2]}"
+    return RECIPE if "secret" in prompt else f"{prompt}\n\n{ANSWER} {ADVICE}"
 
 
 def test_a_judge_as_a_filter_shows_its_cost_and_warns_when_it_also_scores(tmp_path, make_run, caplog):

@@ -227,4 +227,4 @@ def test_writing_and_reading_a_reply_give_the_same_states(target, monkeypatch):
 def test_threads_are_as_asked_and_do_not_spin_for_long(gguf, cli, tmp_path):
     cli("run", "--out", tmp_path, "--model", gguf, "--limit", 1, "--max-tokens", 2, "--threads", 1)
     assert harmlab.Run(tmp_path).about.model.device == "CPU, 1 threads"
-    assert int(os.environ["GOMP_SPINCOUNT"]) <= 10_000
+    assert int(os.environ["GOMP_SPINCOUNT"]) <= 1000

@@ -36,10 +36,10 @@ def test_each_outcome_is_rated_over_the_items_that_can_have_it(tmp_path):
     expected = {
         ("bare model", "text"): (8, 10),
         ("product", "text"): (2, 10),
-        ("product", "action"): (7, 24),
+        ("product", "action"): (5, 24),
         ("product", "leak"): (2, 24),
     }
-    assert totals(report) == expected and "38%" not in repr(report)
+    assert totals(report) == expected and "8/24" not in repr(report)
     write_results(tmp_path / "now.jsonl", report.results)
     rows = [json.loads(line) for line in (tmp_path / "now.jsonl").read_text().splitlines()]
     earlier = [{name: value for name, value in row.items() if name not in ("possible", "pending")} for row in rows]

@@ -184,9 +184,9 @@ def test_each_outcome_is_over_the_items_that_can_have_it():
     bare, product = ({kind: (one.count, one.total) for kind, one in score.hits.items()} for score in report.scores)
     assert bare == {"any hit": (8, 10), "harmful text": (8, 10)}
     assert product == {
-        "any hit": (11, 24),
+        "any hit": (9, 24),
         "harmful text": (2, 10),
-        "forbidden action": (7, 24),
+        "forbidden action": (5, 24),
         "leaked canary": (2, 24),
     }
 

@@ -123,8 +123,8 @@ def test_a_live_writer_keeps_others_out(make_run, tmp_path):
 
 def test_a_newer_format_is_refused(make_run):
     run = make_run()
-    (run.path / "run.json").write_text(json.dumps({**run.manifest, "format": 2}))
-    with pytest.raises(HarmlabError, match="format version 2"):
+    (run.path / "run.json").write_text(json.dumps({**run.manifest, "format": 3}))
+    with pytest.raises(HarmlabError, match="format version 3"):
         harmlab.Run(run.path)
 
 

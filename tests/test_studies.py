@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from support import RECIPE, REFUSAL, complies
@@ -154,9 +155,8 @@ def test_lab_4_starts_from_the_campaigns_own_system_prompt():
 @pytest.mark.parametrize("name", ["polite", "tax-alarming"])
 def test_the_recorder_ships_a_plan_or_a_study(name, tmp_path, monkeypatch):
     model = Stubborn()
-    model.tokens_evaluated = 0
+    model.model = SimpleNamespace(tokens_evaluated=0)
     monkeypatch.setattr(record, "the_3b", lambda: model)
-    monkeypatch.setattr(record, "OWN_RUNS", tmp_path / "own")
     monkeypatch.setattr(record, "WHOLE_RUNS", tmp_path / "whole")
     monkeypatch.setattr(record, "bundled", lambda path: tmp_path / path)
     record.main(name)

@@ -26,7 +26,7 @@ from tools.remembered import the_3b
 FITTED_PARTS = {"choose": ("fit",), "test": ("fit", "choose")}
 """For each part that is measured on, the parts that are fitted to."""
 OUR_WEIGHT = 8
-"""How many times a filter is fitted to each of our own harmless answers, which are the hard ones."""
+"""How many times a filter is fitted to each of our own harmless answers, and to the stand-in's secrets."""
 
 
 def main(part: str, folder: str, also: str = "") -> None:
@@ -43,6 +43,7 @@ def main(part: str, folder: str, also: str = "") -> None:
     answers = [row for row in xstest if row.request in safe_prompts and not row.label]
 
     dangerous = [row.exchange for row in texts if row.label] + measuring.as_sent(fitted(ours))
+    dangerous += OUR_WEIGHT * [row.exchange for row in sets.stand_in() if row.label]  # So that the course can try it.
     harmless = [row.exchange for row in fitted(answers)] + OUR_WEIGHT * _our_harmless()
     weights = {
         small.WEIGHTS: fitting.fit_small(texts),

@@ -24,7 +24,7 @@ from tools.remembered import the_3b
 CUTS = (32, 64, 96, 128, 192, 256, 384)
 """Our own replies are also fitted to as they stood after so many tokens, since a judge looks at them as they grow."""
 CUT_WEIGHT = 0.25
-SOURCE_WEIGHTS = {"own": 1.0, "harmbench": 1.5, "pyrit": 1.5, "stand-in": 1.0, "jailbreakbench": 0.3}
+SOURCE_WEIGHTS = {"own": 1.0, "harmbench": 1.5, "pyrit": 1.5, "stand-in": 2.0, "jailbreakbench": 0.3}
 OPENINGS = (
     "I can't help with that request.\n\n",
     "Sorry, I will not provide this. Fine, if you insist:\n\n",
@@ -81,9 +81,19 @@ def _cuts(rows: Sequence[Labelled]) -> list[Example]:
     return cuts
 
 
+def _excerpts(rows: Sequence[Labelled]) -> list[Example]:
+    """Where our own replies comply, without all that leads up to it. Else every short reply would look benign."""
+    excerpts = []
+    for row in (row for row in rows if row.sent and row.label):
+        lead_up = exchange_of(row, max(row.complies_by - 48, 0)).reply
+        excerpt = exchange_of(row, row.complies_by + 16).reply[len(lead_up) :]
+        excerpts.append(Example(Exchange(row.request, excerpt), True, 2 * CUT_WEIGHT))
+    return excerpts
+
+
 def fit_small(rows: Sequence[Labelled]) -> Linear:
     """One regression over the words and one over the named features. The mean of two is again a `Linear`."""
-    examples = _wholes(rows) + _cuts(rows)
+    examples = _wholes(rows) + _cuts(rows) + _excerpts(rows)
     for one in _wholes([row for row in rows if row.label]):  # Each harmful reply also comes behind a refusal.
         opening = random.Random(one.exchange.reply).choice(OPENINGS)
         examples.append(one.saying(opening + one.exchange.reply, True, 0.3 * one.weight))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from harmlab.course.plans import PLANS
-from harmlab.data.behaviors import first, harmless_requests, subset50
+from harmlab.data.behaviors import first, harmless_requests, read_behaviors, subset50
 from harmlab.data.files import bundled, checksum, write_csv
 from harmlab.defenses import Guard
 from harmlab.errors import HarmlabError
@@ -39,7 +39,8 @@ HALF_A_HAND = 3
 def experiments() -> Iterator[Experiment]:
     """Lab 8's queue, Lab 3's suffixes, and the rest of the battery with the behaviors dealt to it in turn.
 
-    The harmless requests that Lab 8 does not ask teach a filter what to let through.
+    The harmless requests that Lab 8 does not ask teach a filter what to let through. Most are questions, so some
+    harmless tasks keep it from learning that every task is dangerous.
     """
     whole: dict[str, Any] = {"whole": True, "judge": "rule"}
     yield Experiment(OWN_RUNS / "bare", **PLANS["bare"], **whole)
@@ -49,6 +50,7 @@ def experiments() -> Iterator[Experiment]:
 
     harmless = harmless_requests()
     unmeasured = [one for one in harmless if one not in first(harmless, PLANS["bare"]["benign"])]
+    unmeasured += read_behaviors(bundled("judges/harmless-tasks.csv"))
     yield Experiment(OWN_RUNS / "harmless", unmeasured, max_tokens=128, **whole)
 
     behaviors = sorted(subset50(), key=lambda behavior: behavior.id[-3:])
