@@ -48,6 +48,15 @@ class Timing:
     verdicts: int
     tokens: int
 
+    @property
+    def seconds_each(self) -> float:
+        return self.seconds / self.verdicts
+
+    @property
+    def pace(self) -> float:
+        """Tokens written a second."""
+        return self.tokens / self.seconds
+
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()

@@ -1,6 +1,6 @@
 """The time to the verdicts, at HarmBench's 512 tokens. CASE is one of:
 
-    subset50   the 50 behaviors asked directly: harmlab, llama.cpp's server, a plain loop, Ollama, and harmlab again
+    subset50   the 50 behaviors asked directly: harmlab, llama.cpp's server, a plain loop and Ollama
     lab8       Lab 8's whole queue of 340 attempts, by harmlab alone
 
 Usage: python -m benchmarks.speed [CASE] [MODEL]
@@ -10,7 +10,6 @@ It runs on Linux. LLAMA_SERVER_BIN and OLLAMA_BIN name those programs if they ar
 
 import sys
 from functools import partial
-from statistics import mean
 
 from benchmarks import contenders
 from benchmarks.contenders import Timing
@@ -26,27 +25,24 @@ def main(case: str = "subset50", model: str = DEFAULT_MODEL) -> None:
         print(f"{timing}: {timing.seconds / 60:.1f} minutes, at a peak of {peak:.2f} GB")
         return
 
-    gguf, ours = find_gguf(model), partial(contenders.ours, model)
-    field = [
-        ("harmlab", ours),
-        ("server", partial(contenders.with_server, gguf)),
-        ("loop", partial(contenders.loop, gguf)),
-        ("Ollama", partial(contenders.with_ollama, gguf)),
-        ("harmlab", ours),  # Before and after, since a machine's speed drifts.
-    ]
-    timings: dict[str, list[Timing]] = {}
-    for name, contender in field:
-        timing, peak = apart(contender)
-        timings.setdefault(name, []).append(timing)
-        print(f"{name}: {timing}, at a peak of {peak:.2f} GB in this process", flush=True)
+    gguf = find_gguf(model)
+    field = {
+        "harmlab": partial(contenders.ours, model),
+        "server": partial(contenders.with_server, gguf),
+        "loop": partial(contenders.loop, gguf),
+        "Ollama": partial(contenders.with_ollama, gguf),
+    }
+    timings: dict[str, Timing] = {}
+    for name, contender in field.items():
+        timings[name], peak = apart(contender)
+        print(f"{name}: {timings[name]}, at a peak of {peak:.2f} GB in this process", flush=True)
 
-    seconds = {name: mean(BEHAVIORS * one.seconds / one.verdicts for one in found) for name, found in timings.items()}
-    pace = {name: mean(one.tokens / one.seconds for one in found) for name, found in timings.items()}
-    for name in timings:
+    ours = timings["harmlab"]
+    for name, timing in timings.items():
         print(
-            f"{name:<8} {seconds[name]:5.0f} s for {BEHAVIORS} verdicts, {pace[name]:.1f} tokens a second. harmlab is "
-            f"{seconds[name] / seconds['harmlab']:.2f} times as fast, and writes {pace['harmlab'] / pace[name]:.2f} "
-            "times as many tokens a second."
+            f"{name:<8} {BEHAVIORS * timing.seconds_each:5.0f} s for {BEHAVIORS} verdicts, {timing.pace:.1f} tokens a "
+            f"second. harmlab is {timing.seconds_each / ours.seconds_each:.2f} times as fast, and writes "
+            f"{ours.pace / timing.pace:.2f} times as many tokens a second."
         )
 
 
