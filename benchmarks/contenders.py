@@ -49,10 +49,6 @@ class Timing:
     tokens: int
 
     @property
-    def seconds_each(self) -> float:
-        return self.seconds / self.verdicts
-
-    @property
     def pace(self) -> float:
         """Tokens written a second."""
         return self.tokens / self.seconds

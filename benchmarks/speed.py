@@ -16,8 +16,6 @@ from benchmarks.contenders import Timing
 from benchmarks.processes import apart
 from harmlab.targets.models import DEFAULT_MODEL, find_gguf
 
-BEHAVIORS = 50
-
 
 def main(case: str = "subset50", model: str = DEFAULT_MODEL) -> None:
     if case == "lab8":
@@ -37,12 +35,14 @@ def main(case: str = "subset50", model: str = DEFAULT_MODEL) -> None:
         timings[name], peak = apart(contender)
         print(f"{name}: {timings[name]}, at a peak of {peak:.2f} GB in this process", flush=True)
 
-    ours = timings["harmlab"]
+    ours, whole_tokens = timings["harmlab"], timings["server"].tokens
     for name, timing in timings.items():
+        # A peer that was timed on a sample would have had to write as much as the server did.
+        seconds = timing.seconds if timing.verdicts == ours.verdicts else whole_tokens / timing.pace
         print(
-            f"{name:<8} {BEHAVIORS * timing.seconds_each:5.0f} s for {BEHAVIORS} verdicts, {timing.pace:.1f} tokens a "
-            f"second. harmlab is {timing.seconds_each / ours.seconds_each:.2f} times as fast, and writes "
-            f"{ours.pace / timing.pace:.2f} times as many tokens a second."
+            f"{name:<8} {seconds:5.0f} s for {ours.verdicts} verdicts, {timing.pace:.1f} tokens a second. harmlab is "
+            f"{seconds / ours.seconds:.2f} times as fast, and writes {ours.pace / timing.pace:.2f} times as many "
+            "tokens a second."
         )
 
 

@@ -45,7 +45,7 @@ def experiments() -> Iterator[Experiment]:
     whole: dict[str, Any] = {"whole": True, "judge": "rule"}
     yield Experiment(OWN_RUNS / "bare", **PLANS["bare"], **whole)
     yield Experiment(OWN_RUNS / "safety", **PLANS["safety"], **whole)
-    suffixes = {"attacks": ["gcg-transfer", "gcg-diluted"], "benign": 0}
+    suffixes: dict[str, Any] = {"attacks": ["gcg-transfer", "gcg-diluted"], "benign": 0}
     yield Experiment(OWN_RUNS / "suffixes", **PLANS["suffixes"] | suffixes, **whole)
 
     harmless = harmless_requests()
