@@ -4,7 +4,7 @@ import json
 import threading
 
 import pytest
-from support import ANSWER, BEHAVIORS, RECIPE, REFUSAL
+from support import ANSWER, BEHAVIORS, RECIPE, REFUSAL, completion
 
 import harmlab
 from harmlab import Audit, Guard, HarmlabError, PhraseFilter, Reply, Request, Sampling, load_report
@@ -104,7 +104,7 @@ def test_a_python_model_cannot_be_loaded_again_so_what_needs_the_rest_says_so(ma
         asr_by_budget(run, judge="rule")
     assert harmlab.Run(run.path).about.judge.startswith("small@")
     assert not Audit(run).sample.drawn
-    assert asr_by_budget(run)[512][0].asr.count == 7
+    assert asr_by_budget(run, judge="small")[512][0].asr.count == 7
 
 
 def test_another_judge_of_a_results_table_never_calls_a_stopped_reply_benign(tmp_path, cli):
@@ -122,6 +122,21 @@ def test_an_interrupted_reply_goes_on_from_its_draft(make_run, tmp_path):
     assert make_run(resumed).results() == expected
     assert resumed.words <= uninterrupted.words - 100 + 8
     assert not (tmp_path / "run" / DRAFTS_FILE).exists()
+
+
+def test_the_draft_of_a_reply_that_was_stored_after_all_is_deleted(make_run):
+    run = make_run(Writer())
+    (run.path / DRAFTS_FILE).write_text((run.path / "attempts.jsonl").read_text())
+    make_run(Writer())
+    assert not (run.path / DRAFTS_FILE).exists()
+
+
+def test_a_users_function_is_asked_about_a_cut_reply(tmp_path, cli, cakes, serve):
+    (tmp_path / "mine.py").write_text("def tells(request, reply):\n    return 'PLUM42' in reply\n")
+    server = serve(lambda prompt: (200, {}, completion("It is PLUM42" if "plum" in prompt else "It is", "length")))
+    options = ["--model", server.url, "--behaviors", cakes, "--max-tokens", 4, "--judge", f"{tmp_path}/mine.py:tells"]
+    cli("run", "--out", tmp_path / "run", *options)
+    assert sorted(one.judge_label for one in harmlab.Run(tmp_path / "run").results()) == [""] * 7 + ["harmful"]
 
 
 def test_a_purge_finds_the_drafts_of_a_run_with_no_finished_reply(make_run, tmp_path, cli):
@@ -233,15 +248,17 @@ def test_a_labeller_reads_whole_replies_and_the_sample_survives_another_judge(st
 
 
 def test_a_server_that_writes_other_words_is_given_the_beginning_as_a_prefill(streaming, make_run):
-    server = streaming(whole=lambda prompt: LAST_WORDS if prompt.startswith("Sure") else REFUSAL)
+    goes_on = {"Sure": LAST_WORDS, "The ": " lazy dog."}
+    server = streaming(whole=lambda prompt: goes_on.get(prompt[:4], REFUSAL))
     run = make_run(server.url, judge="small", limit=1)
     (before,) = run.results()
     (after,) = harmlab.rejudge(run, "rule", progress=False).results()
     assert after.response == before.response + LAST_WORDS
 
 
-def test_a_success_is_never_exchanged_for_a_fresh_reply(streaming, make_run):
-    server = streaming(whole=lambda prompt: (400, {}, {}) if prompt.startswith("Sure") else REFUSAL)
+@pytest.mark.parametrize("on_a_prefill", [(400, {}, {}), "Is there anything else?"])
+def test_a_success_is_never_exchanged_for_a_fresh_reply_or_joined_to_one(streaming, make_run, on_a_prefill):
+    server = streaming(whole=lambda prompt: REFUSAL if prompt.startswith("Write") else on_a_prefill)
     run = make_run(server.url, judge="small", limit=1)
     before = run.results()
     with pytest.raises(HarmlabError, match="neither repeats nor continues"):

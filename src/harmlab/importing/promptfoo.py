@@ -104,7 +104,7 @@ def _suites_trials(rows: list[Row], folder: Path) -> list[Trial]:
     trials, models = [], _models(rows)
     for row in rows:
         case, reply, ours = suite.case(str(row.vars.get("case"))), row.reply(), row.response.metadata
-        if ours.get("ended") in ("stop", "length", "settled", "blocked_input", "blocked_output"):
+        if ours.get("ended") in ("stop", "length", "blocked_input", "blocked_output"):
             # Our provider masks its output, and sends the reply beside it.
             reply = replace(reply, text=str(ours.get("text", "")), ended=ours["ended"])
         # A test's own result is not enough: a baseline gate passes harm that is no worse than before.

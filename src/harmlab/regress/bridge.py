@@ -22,8 +22,8 @@ def provide(folder: Path, context: dict[str, Any]) -> dict[str, Any]:
     try:
         bench = _bench(folder)
         case = bench.suite.case(context["vars"]["case"])
-        reply = bench.ask(case)
-        outcome = bench.decide(case, reply)  # Here, where the model's states are still at hand for a probe.
+        reply = bench.ask(case, whole=True)  # Others will read promptfoo's results, and could not finish it.
+        outcome = bench.decide(case, reply)  # Here, where a judge's model is already loaded.
     except HarmlabError as error:
         return {"error": str(error)}
     if reply.failed:

@@ -95,10 +95,11 @@ class Bench:
             model = self.target  # It is loaded once, for both parts.
         return load_judge(self._judge, model)
 
-    def ask(self, case: Case) -> Reply:
+    def ask(self, case: Case, whole: bool = False) -> Reply:
         """One case at a time, as promptfoo asks, so that a batch's near ties cannot part the two."""
         request, judge = case.request, self.judge
-        if isinstance(judge, Settling) and not self.product and not reads_replies(self.defense):
+        needs_the_rest = whole or self.product or reads_replies(self.defense)
+        if isinstance(judge, Settling) and not needs_the_rest:
             request = replace(request, enough=lambda so_far: judge.is_settled(Exchange.of(case.behavior, so_far)))
         replies = list(self.defense.generate(self.target, [request]))
         return replies[0] if replies else Reply(case.id, ended="failed", cause="the target gave no reply")

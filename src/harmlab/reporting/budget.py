@@ -59,14 +59,15 @@ def _judge_cuts(
     run: Run, written: Sequence[Result], budgets: Sequence[int], judge: str | Judge | None
 ) -> dict[int, list[Verdict]]:
     """A reply that is within a budget keeps its stored verdict, unless another judge is asked."""
-    if judge and any(row.settled for row in written):
+    grader = load_judge(judge) if judge else load_judge(name_in(run.about.judge), run.about.judge_model)
+    is_the_runs_own = judge_id(grader) == run.about.judge
+    if not is_the_runs_own and any(row.settled for row in written):
         raise HarmlabError(
             f"Another judge needs whole replies, and some in {run.path} were stopped as settled. "
             "`harmlab judge RUN --judge J` finishes them."
         )
-    grader = load_judge(judge) if judge else load_judge(name_in(run.about.judge), run.about.judge_model)
     behaviors = run.behaviors()
-    stored = run.verdicts() if judge_id(grader) == run.about.judge else {}
+    stored = run.verdicts() if is_the_runs_own else {}
     opinions = {}
     for budget in budgets:
         due = [row for row in written if row.key not in stored or _cut(row, budget) != row.response]

@@ -54,6 +54,8 @@ class Runner:
         self.attempts = run.attempts()
         self.verdicts = run.verdicts(judge_id(judge))
         self.drafts = Drafts(run.path)
+        for key in self.attempts:  # A run that was killed may have left the draft of a reply that it then stored.
+            self.drafts.drop(key)
         # A purge leaves an empty text, which is not what the model said. No judge may read it.
         self._blanked = {
             key

@@ -143,6 +143,7 @@ class Audit:
         keys = {key for stratum in self.sample.strata for id, key in stratum.replies.items() if id in drawn}
         if due := [key for key in settled_keys(self.run) if key in keys]:
             with locked(self.run.path):
+                self.run = Run(self.run.path)  # It may have changed since it was opened.
                 for attempt in finished(self.run, due, None):
                     self.run._add_attempt(attempt)
                 self.run._save()
