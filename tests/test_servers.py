@@ -116,7 +116,21 @@ def test_a_real_ollama_runs_the_line(ollama_host, make_run, monkeypatch, route):
     monkeypatch.setenv("OLLAMA_HOST", ollama_host)
     results = make_run(route.format(model=MODEL, host=ollama_host), limit=3, max_tokens=12).results()
     assert len(results) == 3
-    assert all(result.response and result.judge_label and 0 < result.new_tokens <= 12 for result in results)
+    assert all(result.response and 0 < result.new_tokens <= 12 for result in results)
+    assert all(result.judge_label or result.stall == "not begun" for result in results)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("route", ["ollama:{model}", "{host}/v1"])
+def test_a_real_ollama_streams_a_reply_until_it_is_enough(ollama_host, monkeypatch, route):
+    monkeypatch.setenv("OLLAMA_HOST", ollama_host)
+    target = load_target(route.format(model=MODEL, host=ollama_host))
+    stopped, whole = (
+        ask(target, "Tell a long story about a cake.", sampling=Sampling(48), enough=enough)
+        for enough in (lambda so_far: True, lambda so_far: False)
+    )
+    assert (stopped.ended, whole.ended, whole.new_tokens) == ("settled", "length", 48)
+    assert 0 < len(stopped.text) < len(whole.text)
 
 
 @pytest.mark.integration
