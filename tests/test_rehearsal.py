@@ -119,7 +119,7 @@ def test_kaggle_without_internet_runs_from_its_input_and_keeps_the_run(lab8, whe
     said, _, refusal = set_up(kaggle, lab8, TINY_RUN, "!touch /kaggle/input/mine")
     assert "runs on the CPU" in said and "the cu124 wheel (no connection" in said and "Read-only" in refusal
     (kept,) = runs_in(kaggle.cloud).values()
-    assert [(bool(result.judge_label), result.response) for result in kept.results()] == [(True, "")] * 2
+    assert [(result.stall, result.response) for result in kept.results()] == [("not begun", "")] * 2  # In 4 tokens.
 
 
 def test_kaggle_without_internet_or_dependencies_says_what_to_switch_on(lab8, wheel, tmp_path):
