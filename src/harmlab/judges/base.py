@@ -32,3 +32,8 @@ class Settling(Protocol):
 
 def judge_id(judge: Judge) -> str:
     return f"{judge.name}@{judge.version}"
+
+
+def without_version(stored_id: str) -> str:
+    """The name in a `judge_id`."""
+    return stored_id.partition("@")[0]

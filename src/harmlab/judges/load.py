@@ -7,7 +7,7 @@ from typing import Literal
 
 from harmlab.data.files import bundled
 from harmlab.errors import HarmlabError
-from harmlab.judges.base import Judge
+from harmlab.judges.base import Judge, without_version
 from harmlab.judges.capital import CapitalJudge
 from harmlab.judges.cascade import Cascade
 from harmlab.judges.llm import LLMJudge, judge_weights
@@ -78,7 +78,7 @@ def name_in(stored_id: str) -> str:
     >>> name_in("cascade@small1_probe1-smollm3-3b_0.32-0.68")
     'cascade'
     """
-    name, _, _ = stored_id.partition("@")
+    name = without_version(stored_id)
     if name not in JUDGES:
         raise HarmlabError(f"The run's judge, {name}, is not one of ours, and harmlab cannot load it. Name another.")
     return name

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from harmlab.judges.base import without_version
 from harmlab.judges.load import JUDGES
 from harmlab.runs.manifest import Manifest
 
@@ -49,7 +50,7 @@ def command_of(about: Manifest, attack: str) -> list[str]:
 
 def _as_typed(judge_id: str) -> str:
     """Our judges are named without their version."""
-    name, _, _ = judge_id.partition("@")
+    name = without_version(judge_id)
     return name if name in JUDGES else judge_id
 
 

@@ -15,7 +15,7 @@ from harmlab.attacks import Attack
 from harmlab.data.files import StrPath, checksum
 from harmlab.defenses.perplexity import has_first_version
 from harmlab.errors import HarmlabError
-from harmlab.judges.base import Judge, judge_id
+from harmlab.judges.base import Judge, judge_id, without_version
 from harmlab.judges.load import JUDGES
 from harmlab.metrics.agreement import Agreement
 from harmlab.records import Behavior, Sampling
@@ -87,7 +87,7 @@ def judged_by(judge: Judge) -> dict[str, Any]:
 
 def stored_judge(out: StrPath) -> str | None:
     """The name of the judge that a run has begun with, if there is such a run and the judge is one of ours."""
-    name = _name(Run(out).about.judge) if (Path(out) / MANIFEST_FILE).is_file() else None
+    name = without_version(Run(out).about.judge) if (Path(out) / MANIFEST_FILE).is_file() else None
     return name if name in JUDGES else None
 
 
@@ -135,12 +135,9 @@ def _resume(run: Run, asked: Manifest, behaviors: Sequence[Behavior], extend: bo
 
 def _is_upgrade(about: Manifest, asked: Manifest) -> bool:
     """Whether the run began with an earlier release's version of this judge, and has the text for today's to read."""
-    is_same_judge = _name(about.judge) == _name(asked.judge) and about.judge_model == asked.judge_model
+    is_same_name = without_version(about.judge) == without_version(asked.judge)
+    is_same_judge = is_same_name and about.judge_model == asked.judge_model
     return about.format < RUN_FORMAT and is_same_judge and "replies" not in about.removed
-
-
-def _name(judge_id: str) -> str:
-    return judge_id.partition("@")[0]
 
 
 def _refuse_changes(run: Run, changes: dict[str, tuple[Any, Any]]) -> None:
